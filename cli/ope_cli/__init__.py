@@ -1,0 +1,1 @@
+"""The `ope` command: argument parsing and printing."""

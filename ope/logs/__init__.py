@@ -1,0 +1,1 @@
+"""Files and frames become a validated Log that yields typed array chunks."""
