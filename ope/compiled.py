@@ -1,0 +1,26 @@
+"""The two ways in which numba is used here."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F, **options: Any) -> F:
+    """Compile on first call, without the GIL, and keep the machine code between runs."""
+    options = {"nogil": True, "error_model": "numpy", **options}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no writable cache folder
+        return cast(F, numba.njit(**options)(function))
+
+
+def inline(function: F) -> F:
+    """Leave a plain Python function that compiled code may also call, and inlines.
+
+    A loop that closes over such functions can be cached; one over `njit` functions cannot.
+    """
+    return cast(F, register_jitable(forceinline=True, error_model="numpy")(function))
