@@ -1,0 +1,87 @@
+"""Frames of any shape are given one flat schema."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import polars as pl
+
+from ope.errors import LogError
+
+FRAME_CELLS = 8_000_000
+FRAME_ROWS = 500_000
+PART_ROWS = 2_000_000
+LIST_LENGTH = 24  # a guess, which only sizes frames
+
+
+def flatten(frame: pl.DataFrame) -> pl.DataFrame:
+    """A struct's fields become columns named parent.child, and decimals become plain numbers."""
+    if not any(isinstance(dtype, pl.Struct | pl.Decimal) for dtype in frame.dtypes):
+        return frame
+    return pl.DataFrame([leaf for column in frame for leaf in leaves(column)])
+
+
+def leaves(column: pl.Series) -> Iterator[pl.Series]:
+    """The flat columns that one column holds."""
+    if isinstance(column.dtype, pl.Struct):
+        for field in column.struct.unnest():
+            yield from leaves(field.alias(f"{column.name}.{field.name}"))
+    elif isinstance(column.dtype, pl.Decimal) and column.dtype.scale:
+        yield column.cast(pl.Float64)
+    elif isinstance(column.dtype, pl.Decimal) and (column.dtype.precision or 38) <= 18:
+        yield column.cast(pl.Int64)
+    else:
+        yield column
+
+
+def unite(schemas: Iterable[Mapping[str, pl.DataType]], name: str) -> pl.Schema:
+    """Every column of any of the schemas, with a type that holds all its values."""
+    found: dict[str, dict[pl.DataType, None]] = {}
+    for schema in schemas:
+        for column, dtype in schema.items():
+            found.setdefault(column, {})[dtype] = None
+    return pl.Schema({key: _supertype(list(types), key, name) for key, types in found.items()})
+
+
+def _supertype(dtypes: list[pl.DataType], column: str, name: str) -> pl.DataType:
+    dtypes = [dtype for dtype in dtypes if dtype != pl.Null] or dtypes
+    if len(dtypes) == 1:
+        return dtypes[0]
+    nested = [dtype.is_nested() for dtype in dtypes]
+    if not any(nested) and any(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in dtypes):
+        return pl.String()
+    if all(isinstance(dtype, pl.Datetime) and dtype.time_zone for dtype in dtypes):
+        return pl.Datetime("us", "UTC")
+    # polars would take a date for its number of days, or a number for a list of one.
+    kinds = {(dtype.is_temporal(), dtype.is_nested()) for dtype in dtypes}
+    if len(kinds) == 1:
+        empties = [pl.DataFrame(schema={column: dtype}) for dtype in dtypes]
+        try:
+            return pl.concat(empties, how="vertical_relaxed").dtypes[0]
+        except pl.exceptions.PolarsError:
+            pass
+    raise LogError(
+        f"Column '{column}' is {dtypes[0]} in one part of {name} and {dtypes[1]} in another. "
+        "Export the parts with one type."
+    )
+
+
+def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType], rows: int) -> pl.DataFrame:
+    """Exactly these columns and types; a column that the frame lacks is null."""
+    columns = []
+    for name, dtype in schema.items():
+        column = frame.get_column(name, default=None)
+        if column is None:
+            column = pl.Series(name, dtype=dtype).clear(rows)
+        columns.append(column if column.dtype == dtype else column.cast(dtype))
+    return pl.DataFrame(columns)
+
+
+def frame_rows(dtypes: Iterable[pl.DataType]) -> int:
+    """How many rows of such columns make a frame of bounded size."""
+    cells = sum(map(_width, dtypes))
+    return max(256, min(FRAME_ROWS, FRAME_CELLS // max(cells, 1)))
+
+
+def _width(dtype: object) -> int:
+    if isinstance(dtype, pl.Array):
+        return dtype.size * _width(dtype.inner)
+    return LIST_LENGTH * _width(dtype.inner) if isinstance(dtype, pl.List) else 1

@@ -1,0 +1,151 @@
+"""Tables whose rows are held ready: in memory while they are few, then in scratch files."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import polars as pl
+
+from ope.errors import LogError
+from ope.logs.sources.failures import reading
+from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, unite
+from ope.logs.table import Table
+
+MEMORY_BYTES = 256 * 2**20
+
+
+class Spool:
+    """Frames kept in order. Those past the memory budget go to a scratch folder."""
+
+    def __init__(self, frames: Iterable[pl.DataFrame], spill: bool = True) -> None:
+        self.rows: list[int] = []
+        self.schemas: list[pl.Schema] = []
+        self._pieces: list[pl.DataFrame | Path] = []
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        held = 0.0
+        try:
+            for frame in frames:
+                if frame.height:
+                    # A string costs a 16-byte view, which the estimate leaves out.
+                    views = 16 * frame.height * frame.dtypes.count(pl.String())
+                    held += frame.estimated_size() + views
+                    self.rows.append(frame.height)
+                    self.schemas.append(frame.schema)
+                    self._pieces.append(
+                        self._write(frame) if spill and held > MEMORY_BYTES else frame
+                    )
+        except BaseException:
+            self.close()
+            raise
+
+    def _write(self, frame: pl.DataFrame) -> Path:
+        try:
+            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="ope-")
+            path = Path(self._folder.name, f"{len(self._pieces)}.arrow")
+            frame.write_ipc(path, compression="lz4")
+        except OSError as error:
+            raise LogError(
+                f"Cannot write scratch files: {error}. Point TMPDIR at a disk with more room."
+            ) from error
+        return path
+
+    def read(self, index: int, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """One frame, with at least those of the columns that it has."""
+        piece = self._pieces[index]
+        if isinstance(piece, pl.DataFrame):
+            return piece
+        names = self.schemas[index].names()
+        wanted = [i for i, name in enumerate(names) if columns is None or name in columns]
+        with piece.open("rb") as file:
+            return pl.read_ipc(file, columns=wanted or [0])
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return map(self.read, range(len(self.rows)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spool, (list(self),)
+
+    def close(self) -> None:
+        if self._folder:
+            self._folder.cleanup()
+
+
+@dataclass
+class Parsed:
+    """What a reader makes of its source. It may fill in the rest while `frames` is consumed."""
+
+    frames: Iterable[pl.DataFrame] = ()
+    defaults: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    locate: Callable[[int], str] | None = None
+
+
+class StagedTable(Table):
+    """A source that is parsed once. Given a recipe, it pickles as that and not as its rows."""
+
+    def __init__(
+        self,
+        name: str,
+        parsed: Parsed,
+        recipe: Callable[[], Parsed] | None = None,
+        spill: bool = True,
+    ) -> None:
+        self.name = name
+        self._recipe = _Recipe(name, recipe) if recipe else None
+        spool = _stage(name, parsed, spill)
+        self._spool: Spool | None = spool
+        self.part_rows = spool.rows
+        self.defaults, self.notes, self._locate = parsed.defaults, parsed.notes, parsed.locate
+        try:
+            self.schema = unite(spool.schemas, name)
+        except BaseException:
+            spool.close()
+            raise
+
+    def frames(self, columns: Sequence[str], part: int | None = None) -> Iterator[pl.DataFrame]:
+        schema = {name: self.schema[name] for name in columns}
+        for index in range(len(self.part_rows)) if part is None else [part]:
+            with reading(self.name):
+                frame = conform(self._ready().read(index, columns), schema, self.part_rows[index])
+            yield from frame.iter_slices(frame_rows(schema.values()))
+
+    def _ready(self) -> Spool:
+        if self._spool is not None:
+            return self._spool
+        spool = _stage_again(self._recipe)
+        if spool.rows != self.part_rows:
+            raise LogError(f"{self.name} changed while it was being read. Run again on a copy.")
+        return spool
+
+    def locate(self, row: int) -> str:
+        return self._locate(row) if self._locate else super().locate(row)
+
+    def close(self) -> None:
+        if self._spool is not None:
+            self._spool.close()
+
+    def __getstate__(self) -> Mapping[str, Any]:
+        return vars(self) | ({"_spool": None} if self._recipe else {})
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    name: str
+    parse: Callable[[], Parsed] = field(compare=False)
+    token: str = field(default_factory=lambda: uuid4().hex)
+
+
+def _stage(name: str, parsed: Parsed, spill: bool = True) -> Spool:
+    with reading(name):
+        pieces = (piece for frame in parsed.frames for piece in frame.iter_slices(PART_ROWS))
+        return Spool(map(flatten, pieces), spill)
+
+
+@lru_cache(maxsize=1)
+def _stage_again(recipe: _Recipe) -> Spool:
+    """A worker parses once for all its tasks. The scratch folder goes when the spool does."""
+    return _stage(recipe.name, recipe.parse())
