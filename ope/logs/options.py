@@ -20,6 +20,9 @@ class LogOptions(FileOptions):
         None, "A column, a number, 'uniform' or 'estimate'. Never assumed.", COLUMNS, "COL"
     )
     time: str | None = option(None, "When the action was taken, or 'none'.", COLUMNS, "COL")
+    date_order: str | None = option(
+        None, "'dmy' or 'mdy', where 6/3/2019 could be either.", COLUMNS, "ORDER"
+    )
     features: str | Sequence[str] | None = option(
         None, "Comma-separated names or globs, or 'none'. Default: guessed.", COLUMNS, "NAMES"
     )
@@ -29,7 +32,7 @@ class LogOptions(FileOptions):
     )
     weight: str | None = option(None, "Sampling weights, for fixed policies.", COLUMNS, "COL")
     available: str | None = option(None, "List of the actions on offer.", COLUMNS, "COL")
-    action_table: Any = option(None, "A table of features, one row per action.", COLUMNS, "FILE")
+    action_table: Any = option(None, "Features, one row per action.", COLUMNS, "FILE")  # noqa: RUF009
     action_features: str | Sequence[str] | None = option(
         None, "Per-row features of each action: globs or list columns.", COLUMNS, "NAMES"
     )

@@ -1,0 +1,178 @@
+"""Features that each row gives for each action."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from ope.arrays import Codes, Floats
+from ope.errors import LogError
+from ope.logs.encoders import Moments, imputed
+from ope.logs.names import find_columns, is_glob, quoted, split_patterns, words
+from ope.logs.store import Batch
+from ope.logs.values import cells, flatten, holds_numbers, is_list, numbers
+
+FLAG = "--action-features"
+_ABOUT_ACTIONS = {"action", "arm", "item", "article", "product", "ad", "offer", "affinity"}
+_NOT_FEATURES = {"p", "pi", "prob", "probs", "proba", "probability", "propensity", "pscore"}
+_NOT_FEATURES |= {"reward", "click", "outcome", "policy", "target"}
+
+
+class Block:
+    """Columns that hold `width` numbers for each action in turn."""
+
+    center: Floats
+    scale: Floats
+    missing = 0
+
+    def __init__(self, name: str, columns: Sequence[str], actions: int, width: int) -> None:
+        self.name, self.columns, self.actions = name, tuple(columns), actions
+        self.names = [name] if width == 1 else [f"{name}[{i}]" for i in range(width)]
+        self._moments = Moments(width)
+
+    def observe(self, batch: Batch) -> None:
+        values, available = self._values(batch), batch.chunk.available
+        offered = values.reshape(-1, len(self.names)) if available is None else values[available]
+        self.missing += self._moments.add(offered)
+
+    def finish(self) -> None:
+        self.center, self.scale = self._moments.standard(self.name)
+
+    def encode(self, batch: Batch) -> Floats:
+        """Rows × actions × width, with the mean for what is missing."""
+        values = self._values(batch)
+        np.copyto(values, self.center, where=~np.isfinite(values))
+        return values
+
+    def describe(self) -> str:
+        return f"{self.name}, {len(self.names):,} for each action{imputed(self.missing)}"
+
+    def _values(self, batch: Batch) -> Floats:
+        return _matrix(batch.frame, self.columns).reshape(len(batch.chunk), self.actions, -1)
+
+
+class ListBlock(Block):
+    """A list column, in the order of the row's available list or else of all the actions."""
+
+    def _values(self, batch: Batch) -> Floats:
+        items, counts = _numbers_in(batch, self.name)
+        width, pools, given = len(self.names), batch.pools, counts > 0
+        expected = width * _list_lengths(batch, self.actions)
+        if len(odd := np.flatnonzero(given & (counts != expected))):
+            raise batch.error(
+                self.name,
+                int(odd[0]),
+                f"holds {counts[odd[0]]:,} numbers, not {expected[odd[0]]:,}: {FLAG} needs "
+                f"{width:,} for each {'action' if pools is None else 'available action'}",
+            )
+        values = np.full((len(counts), self.actions, width), np.nan)
+        if pools is None:
+            values[given] = items.reshape(-1, self.actions, width)
+        else:
+            owners = pools.owners
+            owners, codes = owners[given[owners]], pools.codes[given[owners]]
+            named = codes >= 0
+            values[owners[named], codes[named]] = items.reshape(-1, width)[named]
+        return values
+
+
+def named_columns(patterns: str | Sequence[str], free: Sequence[str]) -> list[list[str]]:
+    """The columns of each glob, and then all that were named one by one."""
+    patterns = split_patterns(patterns, free)
+    groups = [[pattern] for pattern in patterns if is_glob(pattern, free)]
+    groups.append([pattern for pattern in patterns if not is_glob(pattern, free)])
+    return [find_columns(group, free, FLAG) for group in groups if group]
+
+
+def list_block(column: str, batches: Iterable[Batch], actions: int) -> Block:
+    """The first row with a list says how many numbers each action has."""
+    for batch in batches:
+        _, counts = _numbers_in(batch, column)
+        if len(given := np.flatnonzero(counts)):
+            width = counts[given[0]] // _list_lengths(batch, actions)[given[0]]
+            return ListBlock(column, [column], actions, max(int(width), 1))
+    raise LogError(f"Column '{column}' is empty in every row. Leave it out of {FLAG}.")
+
+
+def scalar_blocks(columns: list[str], actions: tuple[str, ...]) -> list[Block]:
+    """Columns that end in the actions' labels, or else that take the actions in turn."""
+    found = families(columns, actions)
+    spare = set(columns).difference(*found.values())
+    stems = tuple(stem for stem in found if _about_actions(stem, actions))
+    if all(column.startswith(stems) for column in spare):  # those of actions never logged
+        return [Block(f"{stem}*", own, len(actions), 1) for stem, own in found.items()]
+    width, left = divmod(len(columns), len(actions))
+    if left:
+        raise LogError(
+            f"{FLAG} matches {len(columns):,} columns ({quoted(columns)}) for {len(actions):,} "
+            f"actions ({quoted(actions)}). Give one column ending in each action's label, the "
+            "same number of columns for each action in turn, or a list column."
+        )
+    return [Block(f"{columns[0]}…{columns[-1]}", columns, len(actions), width)]
+
+
+def guess_blocks(
+    frame: pl.DataFrame, action: Codes, actions: tuple[str, ...]
+) -> tuple[list[Block], dict[str, str]]:
+    """Families of columns that plainly describe the actions, and the columns to leave out."""
+    numeric = [name for name, dtype in frame.schema.items() if holds_numbers(dtype)]
+    blocks, left_out = [], {}
+    for stem, columns in families(numeric, actions).items():
+        if _NOT_FEATURES.intersection(words(stem)):
+            left_out |= dict.fromkeys(columns, "looks like each action's probability or reward")
+        elif _about_actions(stem, actions):
+            values = _matrix(frame, columns)
+            if not np.isfinite(values).any():
+                continue
+            values[np.arange(len(action)), action] = np.nan
+            others = values[np.isfinite(values)]
+            if len(others) and others.min() < others.max():
+                blocks.append(Block(f"{stem}*", columns, len(actions), 1))
+            else:
+                left_out |= dict.fromkeys(columns, "varies only for the logged action, if at all")
+    return blocks, left_out
+
+
+def families(columns: Sequence[str], actions: tuple[str, ...]) -> dict[str, list[str]]:
+    """For each stem that every action's label follows in some column's name, those columns."""
+    by_name = {column.strip().casefold(): column for column in columns}
+    endings = [action.casefold() for action in actions]
+    found = {}
+    for name, column in by_name.items():
+        stem = name.removesuffix(endings[0])
+        if stem == name or (stem[-1:].isdigit() and endings[0][0].isdigit()):
+            continue
+        if all(stem + ending in by_name for ending in endings):
+            found[column.strip()[: len(stem)]] = [by_name[stem + ending] for ending in endings]
+    return found
+
+
+def _about_actions(stem: str, actions: tuple[str, ...]) -> bool:
+    """x0, x1, x2 beside actions 0, 1, 2 is most likely chance; price_red, price_blue is not."""
+    if all(re.fullmatch(r"\d+|.", action) for action in actions):
+        parts = words(stem)
+        return bool(_ABOUT_ACTIONS.intersection(parts)) and parts[-1] not in ("feature", "emb")
+    return not stem[-1:].isalnum()
+
+
+def _matrix(frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
+    return np.stack([numbers(cells(frame, column)) for column in columns]).T.copy()
+
+
+def _list_lengths(batch: Batch, actions: int) -> np.ndarray:
+    return np.full(len(batch.chunk), actions) if batch.pools is None else batch.pools.lengths
+
+
+def _numbers_in(batch: Batch, column: str) -> tuple[Floats, np.ndarray]:
+    """All the numbers of a list, or of a list of lists, and how many each row has."""
+    items, counts = flatten(cells(batch.frame, column))
+    if is_list(items.dtype):
+        items, inner = flatten(items)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        starts = (np.cumsum(counts) - counts)[owners]
+        counts = np.bincount(owners, inner, len(counts)).astype(np.int64)
+        if len(odd := np.flatnonzero(inner != inner[starts])):
+            problem = f"holds lists of different lengths, and {FLAG} needs them equal"
+            raise batch.error(column, int(owners[odd[0]]), problem)
+    return numbers(items), counts

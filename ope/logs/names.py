@@ -1,0 +1,107 @@
+"""Finding columns by name, however the name is cased, padded or punctuated."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from ope.errors import LogError, listing, suggestion
+
+USUAL = {
+    "action": (
+        "action, arm, item_id, treatment, variant, action_id, arm_id, article_id, "
+        "chosen_action, chosen_arm, logged_action"
+    ),
+    "reward": "reward, click, outcome, clicked, is_click, clicks, rewards, payoff",
+    "propensity": (
+        "propensity, pscore, propensity_score, action_prob, probability, prob, "
+        "action_probability, logging_prob, logging_probability, logging_propensity"
+    ),
+    "time": "timestamp, time, date, datetime, ts, event_time, event_timestamp, created_at",
+    "available": "available, available_actions, available_arms, candidates, pool",
+}
+
+
+def words(name: str) -> list[str]:
+    """`userId`, `user_id` and ` User ID` are all ["user", "id"]."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def usual_columns(role: str, columns: Iterable[str]) -> list[str]:
+    """The columns that go by one of the role's usual names."""
+    known = USUAL[role].replace("_", "").split(", ")
+    return [column for column in columns if "".join(words(column)) in known]
+
+
+def is_index(column: str) -> bool:
+    """Whether pandas would have given this name to a saved index."""
+    return bool(re.fullmatch(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__|index", _fold(column)))
+
+
+def natural_key(text: str) -> tuple[object, ...]:
+    """Sorts numbers by value and before text, and `a2` before `a10`."""
+    if re.fullmatch(r"[-+]?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?", text):
+        return 0, float(text), text
+    runs = re.split(r"([0-9]+)", text.casefold())
+    return 1, [float(run) if i % 2 else run for i, run in enumerate(runs)], text
+
+
+def find_column(name: str, columns: Sequence[str], flag: str) -> str:
+    """The one column that the user means by `name`."""
+    found = _named(name, columns)
+    if len(found) > 1:
+        raise LogError(f"{flag} '{name}' could be {quoted(found)}. Spell the name exactly.")
+    if not found:
+        raise _no_such(name, columns, flag)
+    return found[0]
+
+
+def split_patterns(patterns: str | Sequence[str], columns: Sequence[str]) -> list[str]:
+    """Comma-separated names as a list. A column whose own name has a comma stays whole."""
+    if not isinstance(patterns, str):
+        return [str(pattern) for pattern in patterns]
+    if _named(patterns, columns):
+        return [patterns]
+    return [pattern.strip() for pattern in patterns.split(",") if pattern.strip()]
+
+
+def is_glob(pattern: str, columns: Sequence[str]) -> bool:
+    """A column's own name is never a glob, whatever characters it has."""
+    return any(mark in pattern for mark in "*?[") and not _named(pattern, columns)
+
+
+def find_columns(patterns: str | Sequence[str], columns: Sequence[str], flag: str) -> list[str]:
+    """The columns that names or globs stand for, each glob's in natural order."""
+    found: list[str] = []
+    for pattern in split_patterns(patterns, columns):
+        if not is_glob(pattern, columns):
+            found.append(find_column(pattern, columns, flag))
+            continue
+        # Brackets are more often part of a name, as in `x[*]`, than a set of characters.
+        for glob in (_fold(pattern).replace("[", "[[]"), _fold(pattern)):
+            if matches := [column for column in columns if fnmatchcase(_fold(column), glob)]:
+                found += sorted(matches, key=natural_key)
+                break
+        else:
+            raise _no_such(pattern, columns, flag)
+    return list(dict.fromkeys(found))
+
+
+def quoted(names: Iterable[str]) -> str:
+    return listing(f"'{name}'" for name in names)
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _named(name: str, columns: Sequence[str]) -> list[str]:
+    if name in columns:
+        return [name]
+    return [column for column in columns if _fold(column) == _fold(name)]
+
+
+def _no_such(name: str, columns: Sequence[str], flag: str) -> LogError:
+    return LogError(
+        f"No column matches '{name}'{f' ({flag})' if flag else ''}.{suggestion(name, columns)} "
+        f"The columns are {quoted(columns)}."
+    )

@@ -1,0 +1,110 @@
+"""A source becomes a Log."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ope.errors import LogError, listing
+from ope.logs.action_table import ActionTable, read_action_table
+from ope.logs.decoder import Piece
+from ope.logs.features import Features, Findings
+from ope.logs.log import Log
+from ope.logs.options import LogOptions
+from ope.logs.roles import is_none, resolve, role_columns
+from ope.logs.scratch import Shelf
+from ope.logs.sources import open_table
+from ope.logs.store import Store
+
+MEMORY_BYTES = 400 * 2**20  # of decoded rows; the rest wait in a scratch file
+
+
+def open_log(source: Any, options: LogOptions, seed: int = 0) -> Log:
+    """Find the columns and check every row. The seed decides the groups and the samples."""
+    with ExitStack() as on_failure:
+        table = open_table(source, options)
+        on_failure.callback(table.close)
+        shelf = on_failure.enter_context(Shelf[Piece](MEMORY_BYTES))
+        if not sum(table.part_rows):
+            raise LogError(f"{table.name} has no rows. Check the export, or the query.")
+        options, notes = resolve(table, options)
+        store = Store(table, options, seed, shelf)
+        _check_whole(store, options)
+        log = _log(store, options, [*table.notes, *notes])
+        on_failure.pop_all()
+    return log
+
+
+def _check_whole(store: Store, options: LogOptions) -> None:
+    name, census = store.table.name, store.census
+    if not store.rows:
+        raise LogError(f"No row of {name} is valid: {census.dropped_reason}. Correct the log.")
+    if len(store.actions) < 2:
+        raise LogError(
+            f"Every row of {name} has the same action, '{store.actions[0]}', so it cannot say "
+            f"what another would earn. Is '{options.action}' the right column for --action?"
+        )
+    if census.high["weight"] == 0:
+        raise LogError(f"Every weight in '{options.weight}' is 0. Name another with --weight.")
+
+
+def _log(store: Store, options: LogOptions, notes: list[str]) -> Log:
+    census = store.census
+    side = ActionTable(np.empty((len(store.actions), 0)))
+    if is_none(options.action_table):
+        options = replace(options, action_table=None)
+    if options.action_table is not None:
+        side = read_action_table(options.action_table, str(options.action), store.actions)
+    features = Features(Findings(store, options))
+    if options.features is not None or options.action_features is not None:
+        features.check_limits()  # so that a mistake in what was named is refused now
+    if census.newest_first:
+        notes.append("The newest rows come first, so the log is read from its end.")
+    least = float(np.fmin(census.low["propensity"], store.constant_propensity))
+    return Log(
+        name=store.table.name,
+        rows=store.rows,
+        parts=len(store.table.part_rows),
+        options=options,
+        actions=store.actions,
+        first_seen=store.first_seen,
+        reward_min=census.low["reward"],
+        reward_max=census.high["reward"],
+        binary=bool(census.binary),
+        has_propensity=least <= 1,
+        min_propensity=least if least <= 1 else np.nan,
+        timed=options.time is not None,
+        newest_first=census.newest_first,
+        has_available=options.available is not None,
+        has_reward_time=options.reward_time is not None,
+        weighted=census.low["weight"] < census.high["weight"],
+        segments=store.segments,
+        dropped=census.dropped,
+        dropped_reason=census.dropped_reason,
+        features_named=options.features is not None,
+        action_table=side.features,
+        action_columns=side.columns,
+        _store=store,
+        _features=features,
+        _roles=_role_readings(store, options),
+        _notes=(*notes, *side.notes),
+    )
+
+
+def _role_readings(store: Store, options: LogOptions) -> dict[str, tuple[str, str]]:
+    census = store.census
+    details = {name: f"{census.low[name]:.6g} to {census.high[name]:.6g}" for name in census.low}
+    if census.binary:
+        details["reward"] = "0 or 1"
+    details["reward"] += "; a cost, so lower is better" * bool(options.cost)
+    details |= {
+        "action": f"{len(store.actions):,} actions: {listing(store.actions, 5)}",
+        "by": f"{len(store.segments)} segments: {listing(store.segments, 5)}",
+        "time": "newest first" if census.newest_first else "when the action was taken",
+        "reward_time": "when the reward became known",
+        "available": "the actions on offer",
+        "unit": "rows that share it count as one",
+    }
+    roles = reversed(role_columns(options).items())  # a column with two roles shows the first
+    return {column: (role.replace("_", " "), details[role]) for role, column in roles}

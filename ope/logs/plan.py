@@ -1,0 +1,204 @@
+"""Which columns are features, and of what kind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ope.arrays import Counts
+from ope.errors import LimitError, LogError, SettingError
+from ope.limits import MAX_FEATURES
+from ope.logs import action_features
+from ope.logs.action_features import Block
+from ope.logs.chunk import Chunk
+from ope.logs.encoders import Category, Encoder, Instant
+from ope.logs.kinds import CONSTANT, ID, choose_encoder, named_like_id, objection
+from ope.logs.names import find_columns, is_glob, is_index, split_patterns, usual_columns
+from ope.logs.options import LogOptions
+from ope.logs.roles import is_none, pool_columns, role_columns
+from ope.logs.sampling import preview_positions
+from ope.logs.store import Store
+from ope.logs.times import find_clock, spells_dates
+from ope.logs.values import cells, flatten, holds_numbers, is_list, is_scalar, is_text
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Its encoders and blocks have seen no rows: a full pass works on copies of them."""
+
+    encoders: dict[str, Encoder]
+    blocks: list[Block]
+    left_out: dict[str, str]
+    id_columns: tuple[str, ...]
+    details: dict[str, str]  # what the preview says of each feature
+    positions: Counts  # of the preview's rows
+
+
+def make_plan(store: Store, options: LogOptions) -> tuple[Plan, Chunk]:
+    """The plan, and the preview that it was made from, with its columns as in the source."""
+    schema = store.table.schema
+    # Breaking a result down by a column must not change the result.
+    taken = {column for role, column in role_columns(options).items() if role != "by"}
+    free = [column for column in schema if column not in taken]
+    groups = []
+    if options.action_features is not None and not is_none(options.action_features):
+        groups = action_features.named_columns(options.action_features, free)
+    blocks = [block for group in groups for block in _named_blocks(store, group)]
+    free = [column for column in free if not any(column in group for group in groups)]
+
+    named = None if options.features is None else _named_features(options, schema.names(), free)
+    if named is None:
+        candidates = [column for column in free if not is_index(column)]
+    else:
+        check_width(len(named), "--features")
+        candidates = named + [c for c in free if c not in named and _could_be_id(c, schema[c])]
+    positions = preview_positions(store, _numbers_per_row(store, candidates))
+    preview = gather(store, candidates, positions)
+    assert preview.frame is not None
+
+    left_out: dict[str, str] = {}
+    if named is None:
+        for role in ("action", "reward", "propensity"):
+            left_out |= dict.fromkeys(usual_columns(role, free), f"named like the {role}")
+        left_out |= dict.fromkeys(pool_columns(schema, free), "named like the available actions")
+        if options.action_features is None:
+            blocks, refused = action_features.guess_blocks(
+                preview.frame, preview.action, store.actions
+            )
+            left_out |= refused
+    used = {column for block in blocks for column in block.columns}
+
+    encoders, ids = {}, []
+    for column in candidates:
+        if column in used or column in left_out:
+            continue
+        series = cells(preview.frame, column)
+        encoder = choose_encoder(column, series)
+        if named is not None and column in named:
+            encoders[column] = _insist(store, options, column, encoder, series)
+            continue
+        reason = encoder if isinstance(encoder, str) else objection(encoder, series)
+        if reason == CONSTANT and named is None and len(preview) < store.rows:
+            reason = CONSTANT if _is_constant(store, column, series) else None
+        if reason == ID:
+            ids.append(column)
+        if named is None and reason:
+            left_out[column] = reason
+        elif named is None and not isinstance(encoder, str):
+            encoders[column] = encoder
+    details = {c: _first_look(encoder, cells(preview.frame, c)) for c, encoder in encoders.items()}
+    return Plan(encoders, blocks, left_out, tuple(ids), details, positions), preview
+
+
+def gather(store: Store, columns: Sequence[str], positions: Counts) -> Chunk:
+    batches = store.batches(columns, positions=positions)
+    return in_row_order([replace(batch.chunk, frame=batch.frame) for batch in batches])
+
+
+def in_row_order(chunks: Sequence[Chunk]) -> Chunk:
+    """One chunk, the same whichever way up the file is."""
+    chunk = Chunk.join(chunks)
+    if chunk.row[0] <= chunk.row[-1]:
+        return chunk
+    backwards = np.arange(len(chunk))[::-1]
+    if chunk.frame is None or chunk.frame.width:
+        return chunk.take(backwards)
+    return replace(replace(chunk, frame=None).take(backwards), frame=chunk.frame)
+
+
+def check_width(features: int, flag: str) -> None:
+    if features > MAX_FEATURES:
+        raise LimitError(
+            f"The log has at least {features:,} features once they are encoded, and the limit "
+            f"is {MAX_FEATURES:,}. Name fewer with {flag}."
+        )
+
+
+def _named_features(options: LogOptions, columns: list[str], free: list[str]) -> list[str]:
+    """A glob passes over the columns that have another role."""
+    assert options.features is not None
+    patterns = split_patterns(options.features, columns)
+    if len(patterns) == 1 and is_none(patterns[0]):
+        return []
+    named = []
+    for pattern in patterns:
+        among = [c for c in free if not is_index(c)] if is_glob(pattern, columns) else columns
+        named += find_columns([pattern], among, "--features")
+    for role in ("action", "reward"):
+        if (column := getattr(options, role)) in named:
+            raise SettingError(
+                f"'{column}' is the {role}, which a policy cannot know before it acts. "
+                "Take it out of --features."
+            )
+    return list(dict.fromkeys(named))
+
+
+def _named_blocks(store: Store, columns: list[str]) -> list[Block]:
+    schema, blocks = store.table.schema, []
+    for column in columns:
+        dtype = schema[column]
+        while isinstance(dtype, pl.List | pl.Array):
+            dtype = dtype.inner  # type: ignore[assignment]
+        if not holds_numbers(dtype) or (is_text(dtype) and not _spells_numbers(store, column)):
+            raise LogError(
+                f"Column '{column}' holds {schema[column]}, and --action-features takes numbers. "
+                "Categories of actions go in --action-table."
+            )
+        if is_list(schema[column]):
+            batches = store.batches([column], MAX_FEATURES)
+            blocks.append(action_features.list_block(column, batches, len(store.actions)))
+    if scalars := [column for column in columns if not is_list(schema[column])]:
+        blocks += action_features.scalar_blocks(scalars, store.actions)
+    return blocks
+
+
+def _spells_numbers(store: Store, column: str) -> bool:
+    series = cells(next(store.batches([column])).frame, column)
+    return series.null_count() == len(series) or not isinstance(
+        choose_encoder("", series), Category | str
+    )
+
+
+def _insist(
+    store: Store, options: LogOptions, column: str, encoder: Encoder | str, series: pl.Series
+) -> Encoder:
+    """The encoder of a feature that the user named."""
+    if isinstance(encoder, str):
+        raise LogError(f"Column '{column}' cannot be a feature: {encoder}. Change --features.")
+    if is_text(series.dtype) and spells_dates(series):
+        batches = (cells(frame, column) for frame in store.table.frames([column]))
+        return Instant(column, find_clock(column, batches, options.date_order))
+    return encoder
+
+
+def _could_be_id(column: str, dtype: pl.DataType) -> bool:
+    """Saves reading columns that are neither features nor ids."""
+    return is_scalar(dtype) and (is_text(dtype) or named_like_id(column))
+
+
+def _numbers_per_row(store: Store, columns: list[str]) -> int:
+    count = len(columns) + store.mask_bytes // 8
+    if lists := [column for column in columns if is_list(store.table.schema[column])]:
+        frame = next(store.batches(lists, positions=np.arange(100))).frame
+        count += sum(int(flatten(cells(frame, column))[1].max()) for column in lists)
+    return count
+
+
+def _is_constant(store: Store, column: str, seen: pl.Series) -> bool:
+    """A rare flag is constant in the preview, and is a feature all the same."""
+    known = seen.drop_nulls().unique()
+    for batch in store.batches([column]):
+        values = cells(batch.frame, column).drop_nulls().unique()
+        known = known if len(known) else values.head(1)
+        if pl.concat([known, values]).n_unique() > len(known):
+            return False
+    return True
+
+
+def _first_look(encoder: Encoder, series: pl.Series) -> str:
+    if not isinstance(encoder, Category):
+        return encoder.describe()
+    trial = Category(encoder.column)
+    trial.observe(series.drop_nulls())
+    return trial.describe()
