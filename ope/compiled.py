@@ -1,6 +1,7 @@
 """The two ways in which numba is used here."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -23,4 +24,10 @@ def inline(function: F) -> F:
 
     A loop that closes over such functions can be cached; one over `njit` functions cannot.
     """
-    return cast(F, register_jitable(forceinline=True, error_model="numpy")(function))
+    _register(function)
+    return function
+
+
+@cache
+def _register(function: Callable[..., Any]) -> None:
+    register_jitable(forceinline=True, error_model="numpy")(function)

@@ -1,0 +1,1 @@
+"""Checks that turn into warnings."""

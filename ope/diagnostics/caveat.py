@@ -1,0 +1,11 @@
+"""A reason to trust the result less."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Caveat:
+    code: str
+    message: str  # the finding, its consequence and the remedy
+    policy: str | None = None  # None if it concerns the whole log
+    undermines: bool = False  # while it stands, no policy is named best

@@ -1,0 +1,1 @@
+"""Cross-fitted reward and propensity models."""

@@ -1,0 +1,131 @@
+"""One pass that sums what is known of each action, by cluster of rows and by period of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ope.arrays import Codes, Floats, read_only
+from ope.compiled import inline, kernel
+from ope.logs import CLUSTERS, Chunk, Log
+
+PERIODS = 40
+
+# The last axis of a survey. w is the sampling weight over the propensity, or the sampling weight
+# alone if there are no propensities. An event is a reward above the log's smallest.
+ROWS, EVENTS, R, W, WR, W2, W2R, W2R2 = range(8)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Where a time falls among the log's rows, judged from a sample of them."""
+
+    times: Floats  # sorted; empty if the log has no time
+
+    @classmethod
+    def of(cls, log: Log) -> "Timeline":
+        times = log.sample(2**17).time if log.timed else None
+        return cls(np.zeros(0) if times is None else np.sort(times))
+
+    def cuts(self, pieces: int) -> Floats:
+        """The times that cut the log into pieces of equal length."""
+        return self.times[np.arange(1, pieces) * len(self.times) // pieces]
+
+    def period(self, chunk: Chunk) -> Codes:
+        if chunk.time is None or len(self.times) == 0:
+            return np.zeros(len(chunk), dtype=np.int32)
+        return _locate(read_only(chunk.time), self.cuts(PERIODS))
+
+    def share_before(self, times: Floats) -> Floats:
+        distinct, counts = np.unique(self.times, return_counts=True)
+        return np.interp(times, distinct, (np.cumsum(counts) - counts / 2) / len(self.times))
+
+
+@kernel
+def _locate(times: Floats, cuts: Floats) -> Codes:
+    """A search that starts from the last answer, as logs are mostly in order already."""
+    found = np.empty(len(times), dtype=np.int32)
+    at = 0
+    for i in range(len(times)):
+        if (at > 0 and times[i] < cuts[at - 1]) or (at < len(cuts) and times[i] >= cuts[at]):
+            at = np.searchsorted(cuts, times[i], side="right")
+        found[i] = at
+    return found
+
+
+@dataclass(frozen=True)
+class Survey:
+    clusters: Floats  # clusters × actions × sums
+    periods: Floats  # periods × actions × sums; all zero if the log has no time
+    offered: Floats  # clusters × actions: the sampling weight of the rows that offer the action
+    timeline: Timeline
+
+    @property
+    def totals(self) -> Floats:
+        """Actions × sums."""
+        return self.clusters.sum(axis=0)
+
+
+def survey(log: Log) -> Survey:
+    n_actions, timeline = len(log.actions), Timeline.of(log)
+    clusters, periods = np.zeros((CLUSTERS, n_actions, 8)), np.zeros((PERIODS, n_actions, 8))
+    offered = np.zeros((CLUSTERS, n_actions))
+    for chunk in log.chunks():
+        period = timeline.period(chunk) if log.timed else np.zeros(0, dtype=np.int32)
+        arrays = chunk.group, period, chunk.action, chunk.reward, chunk.propensity
+        weight = sampling_weights(chunk)
+        _add(clusters, periods, *map(read_only, arrays), weight, log.reward_min)
+        if chunk.available is not None:
+            _add_offers(offered, read_only(chunk.group), read_only(chunk.available), weight)
+    if not log.has_available:
+        offered[:] = clusters[:, :, ROWS].sum(axis=1, keepdims=True)
+    return Survey(clusters, periods, offered, timeline)
+
+
+def sampling_weights(chunk: Chunk) -> Floats:
+    """For compiled code, which reads them with `weight_at`."""
+    return read_only(np.zeros(0) if chunk.weight is None else chunk.weight)
+
+
+@inline
+def weight_at(weights: Floats, i: int) -> float:
+    return weights[i] if len(weights) else 1.0
+
+
+@inline
+def _add_row(sums: Floats, weight: float, w: float, reward: float, event: bool) -> None:
+    sums[ROWS] += weight
+    sums[EVENTS] += weight * event
+    sums[R] += weight * reward
+    sums[W] += w
+    sums[WR] += w * reward
+    sums[W2] += w * w
+    sums[W2R] += w * w * reward
+    sums[W2R2] += w * w * reward * reward
+
+
+@kernel
+def _add(
+    clusters: Floats,
+    periods: Floats,
+    group: Codes,
+    period: Codes,
+    action: Codes,
+    reward: Floats,
+    propensity: Floats,
+    weights: Floats,
+    smallest: float,
+) -> None:
+    for i in range(len(action)):
+        weight, a = weight_at(weights, i), np.uint32(action[i])
+        w = weight if np.isnan(propensity[i]) else weight / propensity[i]
+        cluster = np.uint32(group[i]) % np.uint32(CLUSTERS)
+        _add_row(clusters[cluster, a], weight, w, reward[i], reward[i] > smallest)
+        if len(period):
+            _add_row(periods[np.uint32(period[i]), a], weight, w, reward[i], reward[i] > smallest)
+
+
+@kernel
+def _add_offers(offered: Floats, group: Codes, available: Floats, weights: Floats) -> None:
+    for i in range(len(group)):
+        for action in range(available.shape[1]):
+            offered[group[i] % CLUSTERS, action] += weight_at(weights, i) * available[i, action]

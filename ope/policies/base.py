@@ -1,0 +1,138 @@
+"""What all policies share: frozen parameters, a label and a place in the registry."""
+
+import math
+import typing
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from ope.errors import PolicyError
+from ope.policies.protocol import Decision, Setup
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """A policy's parameters. The first line of a subclass's docstring is its summary."""
+
+    name: ClassVar[str]
+    label: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        hints = typing.get_type_hints(type(self))
+        for key in self.defaults():
+            value = getattr(self, key)
+            kinds = typing.get_args(hints[key]) or (hints[key],)
+            if value is None and type(None) in kinds:
+                continue
+            number = isinstance(value, Real) and not isinstance(value, bool)
+            if bool in kinds:
+                self.require(isinstance(value, bool | np.bool_), key, "true or false")
+                object.__setattr__(self, key, bool(value))
+            elif float in kinds:
+                self.require(number and math.isfinite(value), key, "a number")
+                object.__setattr__(self, key, float(value))
+            elif int in kinds:
+                whole = number and (isinstance(value, Integral) or float(value).is_integer())
+                self.require(whole and abs(value) < 2**53, key, "a whole number")
+                object.__setattr__(self, key, int(value))
+            elif str in kinds:
+                object.__setattr__(self, key, str(value))
+        self.check()
+
+    def check(self) -> None:
+        """Refuse parameters that are out of range. Their types are already right."""
+
+    def require(self, holds: bool, key: str, wanted: str) -> None:
+        if not holds:
+            raise PolicyError(f"{self.name}: {key} must be {wanted}, not {getattr(self, key)!r}.")
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        """Each parameter's default, or MISSING; those that every learner has come last."""
+        own = sorted(fields(cls), key=lambda each: each.kw_only is True)
+        return {each.name: each.default for each in own if each.name != "label"}
+
+    def parameters(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in self.defaults()}
+
+    @property
+    def spec(self) -> str:
+        """The shortest text that names this policy."""
+        changed = [
+            f"{key}={spell(getattr(self, key))}"
+            for key, default in self.defaults().items()
+            if default is MISSING or getattr(self, key) != default
+        ]
+        return f"{self.name}:{','.join(changed)}" if changed else self.name
+
+    @property
+    def title(self) -> str:
+        return self.label or self.spec
+
+
+def spell(value: Any) -> str:
+    """A parameter as a spec writes it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    plain = text == text.strip() and not any(mark in text for mark in ',"|')
+    return text if plain else '"' + text.replace('"', '""') + '"'
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(Policy):
+    """A policy that learns, as a state and three functions that the replay loop compiles.
+
+    The state is a NamedTuple of arrays and numbers; whatever changes lives in its arrays.
+    `probabilities`, `chosen` and `update` are static methods in the subset of Python that numba
+    compiles. Those of the built-in policies may not allocate.
+    """
+
+    # False promises that the probabilities depend on nothing but the state, the step and what
+    # is available. They are then computed once a step, not once a row.
+    contextual: ClassVar[bool] = False
+    restart: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(self.restart is None or self.restart >= 1, "restart", "at least 1")
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    def resolved(self, setup: Setup) -> Self:
+        """Fill in defaults that depend on the problem, and refuse one that does not fit."""
+        return self
+
+    def state_bytes(self, setup: Setup) -> int:
+        """Roughly what `start` allocates."""
+        return 64 * setup.n_actions
+
+    def start(self, setup: Setup) -> Any:
+        raise NotImplementedError
+
+    # probabilities(state, decision, rng, out) fills `out`; update(state, feedback) learns.
+    probabilities: ClassVar[Callable[..., None]]
+    update: ClassVar[Callable[..., None]]
+
+    @staticmethod
+    def chosen(state: Any, decision: Decision, action: int) -> None:
+        """Hear of a choice at once, however late its feedback comes."""
+
+
+REGISTRY: dict[str, type[Policy]] = {}
+P = TypeVar("P", bound=type[Policy])
+
+
+def register(name: str) -> Callable[[P], P]:
+    """Make a policy known by name to specs, `ope policies` and the contract tests."""
+
+    def add(cls: P) -> P:
+        cls.name = name
+        REGISTRY[name] = cls
+        return cls
+
+    return add

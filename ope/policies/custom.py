@@ -1,0 +1,200 @@
+"""Users' own policies: a class that follows the protocol, a fitted model, or a function."""
+
+import copy
+import importlib
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.random import Generator
+
+from ope.arrays import Floats
+from ope.errors import OpeError, PolicyError, listing
+from ope.logs import Chunk, Log
+from ope.policies.base import Learner, Policy
+from ope.policies.checks import as_probabilities
+from ope.policies.fixed import Choices, FixedPolicy, Rule, checked, frame_of, labelled
+from ope.policies.protocol import Decision, Feedback, Setup
+from ope.policies.spec import literal
+
+
+@contextmanager
+def blaming(title: str) -> Iterator[None]:
+    """Report an exception in a user's code as that policy's fault, keeping it as the cause."""
+    try:
+        yield
+    except OpeError:
+        raise
+    except Exception as error:
+        raise PolicyError(f"{title} raised {type(error).__name__}: {error}") from error
+
+
+class Running(NamedTuple):
+    policy: Any
+    title: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PythonLearner(Learner):
+    """An object with `start`, `probabilities` and `update`; each replicate gets its own copy."""
+
+    name = "python"
+    prototype: Any
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def contextual(self) -> bool:  # type: ignore[override]
+        return bool(getattr(self.prototype, "contextual", True))
+
+    def parameters(self) -> dict[str, Any]:
+        return {**self.arguments, "restart": self.restart}
+
+    def start(self, setup: Setup) -> Running:
+        policy = copy.deepcopy(self.prototype)
+        policy.start(setup)
+        return Running(policy, self.title)
+
+    @staticmethod
+    def probabilities(state: Running, decision: Decision, rng: Generator, out: Floats) -> None:
+        given = state.policy.probabilities(decision, rng)
+        out[:] = as_probabilities(
+            given, out.shape, decision.available, state.title, lambda _: f"step {decision.step}"
+        )
+
+    @staticmethod
+    def chosen(state: Running, decision: Decision, action: int) -> None:
+        if hasattr(state.policy, "chosen"):
+            state.policy.chosen(decision, int(action))
+
+    @staticmethod
+    def update(state: Running, feedback: Feedback) -> None:
+        # The loop reuses these arrays, and a policy may well keep them.
+        own = {name: getattr(feedback, name).copy() for name in ("context", "action_features")}
+        state.policy.update(feedback._replace(action=int(feedback.action), **own))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function(FixedPolicy):
+    """A function from a frame of the log's other columns to probabilities, or to actions."""
+
+    name = "python"
+    function: Any
+    wants_pandas: bool = False
+
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+    def reads(self, log: Log) -> list[str]:
+        # What was chosen and earned is not known when a decision is made.
+        return [name for name in log.schema if name not in (log.options.action, log.options.reward)]
+
+    def ask(self, frame: pl.DataFrame, log: Log) -> Any:
+        return self.function(frame.to_pandas() if self.wants_pandas else frame)
+
+    def bind(self, log: Log) -> Rule:
+        columns = self.reads(log)
+
+        def choose(chunk: Chunk) -> Choices:
+            frame = frame_of(chunk)[columns] if columns else pl.DataFrame({"row": chunk.row})
+            with blaming(self.title):
+                answer = self.ask(frame, log)
+                if hasattr(answer, "columns"):
+                    answer = by_action(answer.to_numpy(), list(answer.columns), log, self.title)
+                if np.shape(answer) == (len(chunk),):
+                    codes = labelled(pl.Series(np.asarray(answer).tolist()), chunk, log, self.title)
+                    if (codes >= 0).any():
+                        return codes
+            return checked(answer, chunk, log, self.title)
+
+        return Rule(choose, tuple(columns))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Function):
+    """A fitted scikit-learn model whose classes are the actions."""
+
+    def reads(self, log: Log) -> list[str]:
+        names = list(getattr(self.function, "feature_names_in_", log.features))
+        missing = [name for name in names if name not in log.schema]
+        if missing:
+            raise PolicyError(
+                f"{self.title} was fitted on {listing(missing)}, which the log lacks."
+            )
+        if len(names) != getattr(self.function, "n_features_in_", len(names)):
+            raise PolicyError(
+                f"{self.title} was fitted on {self.function.n_features_in_} unnamed features, and "
+                f"the log has {len(names)} ({listing(names)}). Name them in order with --features."
+            )
+        return names
+
+    def ask(self, frame: pl.DataFrame, log: Log) -> Any:
+        model = self.function
+        features: Any = frame.to_pandas() if self.wants_pandas else frame
+        if not hasattr(model, "feature_names_in_"):
+            features = frame.to_numpy()
+        if not hasattr(model, "predict_proba"):
+            return model.predict(features)
+        return by_action(model.predict_proba(features), list(model.classes_), log, self.title)
+
+
+def by_action(values: Any, names: list[Any], log: Log, title: str) -> Floats:
+    """Columns that are named after actions, moved into the order of the log's actions."""
+    codes = log.action_codes(pl.Series([str(name) for name in names]))
+    if (codes < 0).any():
+        unknown = [name for name, code in zip(names, codes, strict=True) if code < 0]
+        raise PolicyError(
+            f"{title} gives probabilities for {listing(unknown)}, but the log's actions are "
+            f"{listing(log.actions)}. Use the same labels."
+        )
+    placed = np.zeros((len(values), len(log.actions)))
+    placed[:, codes] = values
+    return placed
+
+
+def adopt(given: Any, wants_pandas: bool = False) -> Policy:
+    """The policy that a user's class, object, model or function stands for."""
+    label = getattr(given, "label", None) or getattr(given, "__name__", type(given).__name__)
+    if inspect.isclass(given):
+        with blaming(label):
+            given = given()
+    if isinstance(given, Policy):
+        return given
+    if hasattr(given, "predict") or hasattr(given, "predict_proba"):
+        return Model(function=given, label=label, wants_pandas=wants_pandas)
+    missing = [name for name in ("start", "probabilities", "update") if not hasattr(given, name)]
+    if not missing:
+        return PythonLearner(prototype=given, label=label)
+    if callable(given):
+        return Function(function=given, label=label.strip("<>"), wants_pandas=wants_pandas)
+    raise PolicyError(
+        f"{label} is not a policy: it has no {listing(missing)}. Give a spec such as 'ucb1', a "
+        "class that follows the protocol, a fitted model, or a function of a frame."
+    )
+
+
+def load(texts: dict[str, str], label: str) -> Policy:
+    """`python:class=package.Class,key=value`. The name may also be a function or a model."""
+    module, _, attribute = texts.pop("class", "").rpartition(".")
+    if not module:
+        raise PolicyError(f"'{label}' names no class. Write python:class=package.Class.")
+    if str(Path.cwd()) not in sys.path:  # a console script does not look in the working folder
+        sys.path.append(str(Path.cwd()))
+    arguments = {key: literal(text) for key, text in texts.items()}
+    restart = arguments.pop("restart", None)
+    with blaming(f"Loading {module}.{attribute}"):
+        found = getattr(importlib.import_module(module), attribute)
+        policy = adopt(found(**arguments) if arguments or inspect.isclass(found) else found)
+    changes: dict[str, Any] = {"label": label}
+    if isinstance(policy, PythonLearner):
+        changes["arguments"] = arguments
+    if restart is not None:
+        if not isinstance(policy, Learner):
+            raise PolicyError(f"{label} does not learn, so it cannot restart. Drop restart=.")
+        changes["restart"] = restart
+    return replace(policy, **changes)

@@ -1,0 +1,36 @@
+"""Whatever a user passes as a policy becomes a Policy with a unique label."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ope.errors import LimitError, PolicyError
+from ope.limits import MAX_POLICIES
+from ope.policies import custom, spec
+from ope.policies.base import Policy
+
+
+def as_policy(given: Any, wants_pandas: bool = False) -> Policy:
+    if isinstance(given, Policy):
+        return given
+    if not isinstance(given, str):
+        return custom.adopt(given, wants_pandas)
+    name, values = spec.split(given)
+    if any(len(choices) > 1 for choices in values.values()):
+        raise PolicyError(
+            f"'{given}' is a grid, which is for `ope tune`. If | is part of a value, put the "
+            "value in double quotes."
+        )
+    texts = {key: choices[0] for key, choices in values.items()}
+    label = texts.pop("label", "") or given.strip()
+    return custom.load(texts, label) if name == "python" else spec.build(name, texts, label)
+
+
+def as_policies(given: Iterable[Any], wants_pandas: bool = False) -> list[Policy]:
+    policies = [as_policy(each, wants_pandas) for each in given]
+    if len(policies) > MAX_POLICIES:
+        raise LimitError(f"{len(policies)} policies are past the limit of {MAX_POLICIES} a run.")
+    for title, count in Counter(policy.title for policy in policies).items():
+        if count > 1:
+            raise PolicyError(f"Two policies are called '{title}'. Drop one, or give it a label=.")
+    return policies

@@ -1,0 +1,76 @@
+"""Feedback that is waiting to be delivered.
+
+Each step holds back at most one feedback, in the slot `step % capacity`. Those due at the same
+step are chained in the order of their decisions.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ope.arrays import Counts, Floats
+from ope.compiled import inline
+from ope.policies.protocol import Feedback
+
+
+class Waiting(NamedTuple):
+    first: Counts  # by due step: the chain's first slot, or −1
+    last: Counts
+    next: Counts  # by slot, like the rest
+    step: Counts
+    action: Counts
+    numbers: Floats  # scaled reward, raw reward, probability
+    context: Floats
+    action_features: Floats
+
+
+def new_waiting(capacity: int, features: int, action_features: int) -> Waiting:
+    """With no capacity, feedback is delivered at once."""
+    first, last, following, step, action = np.full((5, capacity), -1, dtype=np.int64)
+    numbers, context, own = (np.zeros((capacity, n)) for n in (3, features, action_features))
+    return Waiting(first, last, following, step, action, numbers, context, own)
+
+
+def waiting_bytes(capacity: int, features: int) -> int:
+    return 8 * capacity * (8 + features)
+
+
+@inline
+def hold(waiting: Waiting, feedback: Feedback, now: int, due: int) -> None:
+    capacity = len(waiting.next)
+    if due - now >= capacity:  # it would arrive long after the run has ended
+        return
+    slot, chain = now % capacity, due % capacity
+    waiting.step[slot] = feedback.step
+    waiting.action[slot] = feedback.action
+    waiting.numbers[slot, 0] = feedback.reward
+    waiting.numbers[slot, 1] = feedback.raw_reward
+    waiting.numbers[slot, 2] = feedback.probability
+    for i in range(waiting.context.shape[1]):
+        waiting.context[slot, i] = feedback.context[i]
+    for i in range(waiting.action_features.shape[1]):
+        waiting.action_features[slot, i] = feedback.action_features[i]
+    waiting.next[slot] = -1
+    if waiting.first[chain] < 0:
+        waiting.first[chain] = slot
+    else:
+        waiting.next[waiting.last[chain]] = slot
+    waiting.last[chain] = slot
+
+
+@inline
+def release(waiting: Waiting, now: int, step: int) -> Feedback:
+    """The oldest feedback that is due now."""
+    chain = now % len(waiting.next)
+    slot = waiting.first[chain]
+    waiting.first[chain] = waiting.next[slot]
+    return Feedback(
+        waiting.step[slot],
+        step,
+        waiting.action[slot],
+        waiting.numbers[slot, 0],
+        waiting.numbers[slot, 1],
+        waiting.numbers[slot, 2],
+        waiting.context[slot],
+        waiting.action_features[slot],
+    )
