@@ -1,0 +1,72 @@
+"""What kind of file this is, told from its content."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from ope.errors import LogError
+from ope.logs.file_options import FileOptions
+from ope.logs.sources.failures import DAMAGED, reading
+from ope.logs.sources.text import blocks, open_bytes
+
+HEAD_BYTES = 2**18
+MAGIC = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    b"PK\x03\x04": "xlsx",
+    b"\xd0\xcf\x11\xe0": "xlsx",
+}
+BINARY_SUFFIXES = {".parquet", ".pq", ".arrow", ".feather", ".ipc", ".xlsx", ".duckdb"}
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+
+R6_LINE = re.compile(r"\s*\d+ \S+ \S+ \|user\b")
+VW_LABEL = re.compile(r"(?m)^ *(?:\d+(?::\S+)? +)*\d+:[-+.\deE]+:[-+.\deE]+(?: [^|\n]*)?\|")
+VW_START = re.compile(r"\s*(shared\b|\||\d)")
+ADF_SIGN = re.compile(r"(?m)^ *shared\b[^|\n]*\||^ *0:")
+UNLABELLED = re.compile(r"(?m)^ *\|")
+
+
+def detect(path: Path, options: FileOptions) -> str:
+    """One of the formats that --input-format takes, or "duckdb", or "empty"."""
+    with reading(path):
+        if not path.is_file():
+            raise LogError(f"{path} is not a regular file. Save the log to a file first.")
+        with open_bytes(path) as file:
+            head = file.read(4096)
+        if not head:
+            return "empty"
+        if head[8:12] == b"DUCK":
+            return "duckdb"
+        if options.input_format:
+            return options.input_format
+        if head.startswith(b"PK") and path.suffix.lower() == ".zip":
+            raise LogError(f"{path} is a zip archive. Unpack it first.")
+        for magic, kind in MAGIC.items():
+            if head.startswith(magic):
+                return kind
+        if path.suffix.lower() in BINARY_SUFFIXES:
+            raise LogError(
+                f"{path} does not start as a {path.suffix} file does. {DAMAGED} "
+                "If it is another kind of file, say which with --input-format."
+            )
+        first = next(blocks(path, replace(options, skip_footer=None), HEAD_BYTES), None)
+    return _text_format(first.text if first else "", path)
+
+
+def _text_format(text: str, path: Path) -> str:
+    if text.count("\0") > max(text.count("\n"), 1) * 2:
+        raise LogError(
+            f"{path} is not text, or any kind of log that can be read. Export it as Parquet or "
+            "CSV; if it is UTF-16 with no byte-order mark, give --encoding utf-16-le."
+        )
+    if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or JSON_SUFFIXES & set(path.suffixes[-2:]):
+        nested = re.search(r'"c"\s*:\s*\{', text) and '"_multi"' in text
+        return "dsjson" if nested or '"_label_probability"' in text else "json"
+    if R6_LINE.match(text):
+        return "r6"
+    if VW_START.match(text) and VW_LABEL.search(text):
+        spaced = UNLABELLED.search(text) and re.search(r"\n\s*\n\s*\S", text)
+        lone = UNLABELLED.search(text) and len(VW_LABEL.findall(text)) == 1
+        return "vw-adf" if spaced or lone or ADF_SIGN.search(text) else "vw"
+    return "csv"

@@ -1,0 +1,89 @@
+"""JSON Lines, or one JSON array of objects, as frames."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ope.arrays import Counts
+from ope.errors import LimitError, LogError
+from ope.logs.file_options import FileOptions
+from ope.logs.sources.failures import excerpt
+from ope.logs.sources.text import Block, blocks
+
+MAX_ARRAY_CHARS = 256 * 2**20  # an array is parsed whole
+ARRAY_ROWS = 100_000
+
+
+def read_json(path: Path, options: FileOptions) -> Iterator[tuple[pl.DataFrame, Counts | None]]:
+    """Frames, each with its rows' line numbers unless the file is an array."""
+    rest = blocks(path, options)
+    first = next((block for block in rest if block.text.strip()), None)
+    if first is None:
+        return
+    if first.text.lstrip().startswith("["):
+        records = _array(chain([first], rest), path)
+        for start in range(0, len(records), ARRAY_ROWS):
+            yield _frame(map(json.dumps, records[start : start + ARRAY_ROWS])), None
+        return
+    for block in chain([first], rest):
+        lines = {number: text for number, line in block.lines() if (text := line.strip())}
+        if lines:
+            yield _lines(lines, path), np.fromiter(lines, np.int64)
+
+
+def parse_object(line: str, number: int, path: Path) -> dict[str, Any]:
+    """One line's object. NaN and Infinity, which Python writes, are taken as missing."""
+    try:
+        record = json.loads(line, parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        cause = f"is not valid JSON ({error.msg}, at character {error.colno:,})"
+    else:
+        if isinstance(record, dict):
+            return record
+        cause = "is not a JSON object"
+    raise LogError(
+        f"Line {number:,} of {path} {cause}: '{excerpt(line)}'. Each line must hold one whole "
+        "object. Mend it, or pass over first or last lines with --skip-rows or --skip-footer."
+    )
+
+
+def _lines(lines: dict[int, str], path: Path) -> pl.DataFrame:
+    if all(line[0] == "{" and line[-1] == "}" for line in lines.values()):
+        try:
+            frame = _frame(lines.values())
+            if frame.height == len(lines):
+                return frame
+        except pl.exceptions.PolarsError:
+            pass  # polars does not say which line is at fault; the slower parser does
+    return _frame(json.dumps(parse_object(line, number, path)) for number, line in lines.items())
+
+
+def _frame(lines: Iterable[str]) -> pl.DataFrame:
+    return pl.read_ndjson("\n".join(lines).encode(), infer_schema_length=None)
+
+
+def _array(pieces: Iterable[Block], path: Path) -> list[Any]:
+    text = ""
+    for block in pieces:
+        text += block.text if text else "\n" * (block.line - 1) + block.text
+        if len(text) > MAX_ARRAY_CHARS:
+            raise LimitError(
+                f"{path} is a JSON array of over {MAX_ARRAY_CHARS // 2**20} MB. Write it as JSON "
+                "Lines, which has no limit, or read it with --sql and read_json."
+            )
+    try:
+        records = json.loads(text, parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        raise LogError(
+            f"Line {error.lineno:,} of {path} is not valid JSON ({error.msg}, at character "
+            f"{error.colno:,}). The file must be one array of objects, or one object on each line."
+        ) from error
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise LogError(f"Item {number:,} of {path} is not an object with named fields.")
+    return records
