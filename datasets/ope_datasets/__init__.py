@@ -1,1 +1,50 @@
-"""Worlds with known truth."""
+"""Worlds with known truth, the logs that they leave, and online runs in them."""
+
+from ope.replay.online import Scene
+from ope_datasets.base import World
+from ope_datasets.catalogue import Catalogue
+from ope_datasets.classification import Classification, Digits
+from ope_datasets.contextual import Linear, Logistic
+from ope_datasets.drifting import Drifting
+from ope_datasets.generation import generate, log_options, write_log
+from ope_datasets.loggers import (
+    AdaptiveLogger,
+    ContextualLogger,
+    Logger,
+    SkewedLogger,
+    UniformLogger,
+)
+from ope_datasets.simulation import Simulation, simulate
+from ope_datasets.specs import LOGGERS, WORLDS
+from ope_datasets.specs import as_logger as logger
+from ope_datasets.specs import as_world as world
+from ope_datasets.stationary import Bernoulli, Gaussian, HeavyTailed, Revenue
+
+__all__ = [
+    "LOGGERS",
+    "WORLDS",
+    "AdaptiveLogger",
+    "Bernoulli",
+    "Catalogue",
+    "Classification",
+    "ContextualLogger",
+    "Digits",
+    "Drifting",
+    "Gaussian",
+    "HeavyTailed",
+    "Linear",
+    "Logger",
+    "Logistic",
+    "Revenue",
+    "Scene",
+    "Simulation",
+    "SkewedLogger",
+    "UniformLogger",
+    "World",
+    "generate",
+    "log_options",
+    "logger",
+    "simulate",
+    "world",
+    "write_log",
+]

@@ -1,0 +1,94 @@
+"""Worlds in which the best action depends on features."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ope.arrays import Floats
+from ope.limits import MAX_FEATURES
+from ope.replay.online import Scene
+from ope_datasets.base import World, coins, labels
+from ope_datasets.checks import number, settle, whole
+
+
+@dataclass(frozen=True)
+class Featured(World):
+    """An action's score is its own level plus a linear function of standard normal features."""
+
+    actions: Any = 5  # given as a number, and kept as labels
+    features: int = 4
+    seed: int = 0  # of the coefficients
+    action_features: int = 0  # that each step gives each action; all actions share their weights
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(
+            self,
+            actions=labels(self.actions),
+            features=whole("features", self.features, 1, MAX_FEATURES),
+            seed=whole("seed", self.seed),
+            action_features=whole("action_features", self.action_features, 0, MAX_FEATURES),
+        )
+
+    @cached_property
+    def _coefficients(self) -> tuple[Floats, Floats, Floats]:
+        rng = np.random.default_rng(self.seed)
+        levels = rng.permutation(np.linspace(-0.5, 0.5, len(self.actions)))
+        own = rng.standard_normal((self.features, len(self.actions)))
+        shared = rng.standard_normal(self.action_features)
+        return levels, own / np.linalg.norm(own, axis=0), shared / np.linalg.norm(shared)
+
+    def outcomes(self, progress: Floats, rng: Generator) -> Scene:
+        levels, own, shared = self._coefficients
+        context, described = rng.standard_normal((len(progress), self.features)), None
+        # einsum, as a threaded matrix product would fight the replicates for the cores
+        scores = levels + np.einsum("if,fa->ia", context, own)
+        if self.action_features:
+            described = rng.standard_normal((*scores.shape, self.action_features))
+            scores += np.einsum("iaf,f->ia", described, shared)
+        return Scene(*self.respond(scores, rng), context, described)
+
+    def respond(self, scores: Floats, rng: Generator) -> tuple[Floats, Floats]:
+        """The means and the rewards."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Linear(Featured):
+    """Each action's mean is linear in the context, with normal noise."""
+
+    sd: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, sd=number("sd", self.sd, 0))
+
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        reach = max(0.5, 3 * self.sd)
+        return 0.5 - reach, 0.5 + reach
+
+    def respond(self, scores: Floats, rng: Generator) -> tuple[Floats, Floats]:
+        means = 0.5 + 0.125 * scores
+        return means, means + self.sd * rng.standard_normal(means.shape)
+
+
+@dataclass(frozen=True)
+class Logistic(Featured):
+    """Clicks whose log-odds are linear in the context."""
+
+    rate: float = 0.5  # the click rate at a score of 0
+
+    binary = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, rate=number("rate", self.rate, 1e-9, 1 - 1e-9))
+
+    def respond(self, scores: Floats, rng: Generator) -> tuple[Floats, Floats]:
+        means = 1 / (1 + np.exp(math.log(1 / self.rate - 1) - 1.5 * scores))
+        return means, coins(means, rng)

@@ -1,0 +1,156 @@
+"""The policies that write synthetic logs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ope.arrays import Codes, Counts, Floats, Mask, read_only
+from ope.compiled import kernel
+from ope.replay.loop import draw
+from ope.replay.online import Scene
+from ope_datasets.base import World
+from ope_datasets.checks import number, settle, whole
+
+# From a scene and a uniform number for each step, the actions and their propensities.
+Chooser = Callable[[Scene, Floats], tuple[Codes, Floats]]
+
+
+@dataclass(frozen=True)
+class Logger:
+    """The first line of a subclass's docstring is its summary."""
+
+    @property
+    def learns(self) -> bool:
+        return False
+
+    def weights(self, world: World, scene: Scene) -> Floats:
+        """Steps × actions, or one row for all. Those on offer are chosen in proportion."""
+        raise NotImplementedError
+
+    def start(self, world: World) -> Chooser:
+        def choose(scene: Scene, chance: Floats) -> tuple[Codes, Floats]:
+            weights = self.weights(world, scene)
+            if scene.available is not None:
+                weights = weights * scene.available
+            return _sample(read_only(weights / weights.sum(axis=1, keepdims=True)), chance)
+
+        return choose
+
+
+@dataclass(frozen=True)
+class UniformLogger(Logger):
+    """Every action on offer, equally often."""
+
+    def weights(self, world: World, scene: Scene) -> Floats:
+        return np.ones((1, len(world.actions)))
+
+
+@dataclass(frozen=True)
+class SkewedLogger(Logger):
+    """Fixed shares: the first action is `ratio` times as likely as the last."""
+
+    ratio: float = 8.0
+
+    def __post_init__(self) -> None:
+        settle(self, ratio=number("ratio", self.ratio, 1e-12, 1e12))
+
+    def weights(self, world: World, scene: Scene) -> Floats:
+        return np.geomspace(self.ratio, 1, len(world.actions))[None]
+
+
+@dataclass(frozen=True)
+class ContextualLogger(Logger):
+    """Favours the actions that suit the context, and spreads a share `floor` evenly."""
+
+    sharpness: float = 3.0  # the log-odds that one standard deviation of a step's scores is worth
+    floor: float = 0.3
+
+    def __post_init__(self) -> None:
+        sharpness = number("sharpness", self.sharpness, -100, 100)
+        settle(self, sharpness=sharpness, floor=number("floor", self.floor, 1e-12, 1))
+
+    def weights(self, world: World, scene: Scene) -> Floats:
+        scores = world.hunch(scene)
+        logits = self.sharpness * scores / (scores.std(axis=1, keepdims=True) + 1e-12)
+        offered = _offered(scene)
+        logits = np.where(offered, logits, -np.inf)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        even = self.floor / offered.sum(axis=1, keepdims=True)
+        return even + (1 - self.floor) * odds / odds.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class AdaptiveLogger(Logger):
+    """ε-greedy, learning from its own log after every `batch` rows."""
+
+    epsilon: float = 0.2
+    batch: int = 50
+
+    def __post_init__(self) -> None:
+        epsilon = number("epsilon", self.epsilon, 0, 1)
+        settle(self, epsilon=epsilon, batch=whole("batch", self.batch, 1))
+
+    @property
+    def learns(self) -> bool:
+        return True
+
+    def start(self, world: World) -> Chooser:
+        count = len(world.actions)
+        state = np.zeros(count), np.zeros(count), np.full(count, np.inf), np.zeros(1, np.int64)
+
+        def choose(scene: Scene, chance: Floats) -> tuple[Codes, Floats]:
+            rewards, offered = read_only(scene.rewards), read_only(_offered(scene))
+            return _learn(*state, rewards, offered, chance, self.epsilon, self.batch)
+
+        return choose
+
+
+def _offered(scene: Scene) -> Mask:
+    return np.ones((1, scene.means.shape[1]), bool) if scene.available is None else scene.available
+
+
+@kernel
+def _sample(shares: Floats, chance: Floats) -> tuple[Codes, Floats]:
+    action, propensity = np.empty(len(chance), np.int32), np.empty(len(chance))
+    for i in range(len(chance)):
+        row = shares[min(i, len(shares) - 1)]
+        action[i] = draw(row, chance[i])
+        propensity[i] = row[action[i]]
+    return action, propensity
+
+
+@kernel
+def _learn(
+    pulls: Floats,
+    sums: Floats,
+    scores: Floats,
+    clock: Counts,
+    rewards: Floats,
+    available: Mask,
+    chance: Floats,
+    epsilon: float,
+    batch: int,
+) -> tuple[Codes, Floats]:
+    action, propensity = np.empty(len(chance), np.int32), np.empty(len(chance))
+    shares = np.empty(len(scores))
+    for i in range(len(chance)):
+        offered = available[min(i, len(available) - 1)]
+        top, ties, count = -np.inf, 0, 0
+        for a in range(len(scores)):
+            if offered[a]:
+                if scores[a] > top:
+                    top, ties = scores[a], 0
+                ties += scores[a] == top
+                count += 1
+        for a in range(len(scores)):
+            shares[a] = offered[a] * (epsilon / count + (scores[a] == top) * (1 - epsilon) / ties)
+        taken = draw(shares, chance[i])
+        action[i], propensity[i] = taken, min(1.0, shares[taken])
+        pulls[taken] += 1
+        sums[taken] += rewards[i, taken]
+        clock[0] += 1
+        if clock[0] % batch == 0:
+            for a in range(len(scores)):
+                scores[a] = sums[a] / pulls[a] if pulls[a] else np.inf
+    return action, propensity
