@@ -63,13 +63,13 @@ class _Column:
 def typed(
     frames: Iterable[pl.DataFrame],
     decimal: str | None,
-    semicolons: Collection[bool],
-    verbatim: Collection[object],
+    separators: Collection[str],
+    verbatim: Collection[str],
     notes: list[str],
 ) -> Iterator[pl.DataFrame]:
     """The frames with their text columns typed. All are seen before the first is given.
 
-    `semicolons` is read after that: it says of each file whether they separate its cells.
+    `separators`, those of the files that the frames came from, is read only after that.
     """
     columns: dict[str, _Column] = {}
 
@@ -86,7 +86,7 @@ def typed(
             yield frame
 
     with closing(Spool(watched())) as spool:
-        mark = decimal or _decimal_mark(columns, any(semicolons))
+        mark = decimal or _decimal_mark(columns, ";" in separators)
         if mark == "," and not decimal:
             notes.append("Commas in numbers were read as decimal marks.")
         unwanted = _unwanted(columns, notes)
@@ -134,7 +134,7 @@ def _unwanted(columns: dict[str, _Column], notes: list[str]) -> list[str]:
 
 
 def _convert(
-    frame: pl.DataFrame, columns: dict[str, _Column], mark: str, verbatim: Collection[object]
+    frame: pl.DataFrame, columns: dict[str, _Column], mark: str, verbatim: Collection[str]
 ) -> pl.DataFrame:
     changes = []
     for index, (name, dtype) in enumerate(frame.schema.items()):

@@ -123,7 +123,7 @@ class Delimited:
             if last or "end of data" not in str(error):
                 raise LogError(
                     f"Line {done:,} of {self._path} has a quoted cell that does not end properly "
-                    f"({error}). Close the quote and double any inside it, or export the file again."
+                    f"({error}). Close the quote, and double any that are inside it."
                 ) from error
         schema = dict.fromkeys(self._header.names, pl.String)
         frame = pl.DataFrame(list(zip(*rows, strict=True)) or None, schema, orient="col")

@@ -23,7 +23,7 @@ JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 R6_LINE = re.compile(r"\s*\d+ \S+ \S+ \|user\b")
 VW_LABEL = re.compile(r"(?m)^ *(?:\d+(?::\S+)? +)*\d+:[-+.\deE]+:[-+.\deE]+(?: [^|\n]*)?\|")
 VW_START = re.compile(r"\s*(shared\b|\||\d)")
-ADF_SIGN = re.compile(r"(?m)^ *shared\b[^|\n]*\||^ *0:")
+SHARED = re.compile(r"(?m)^ *shared\b[^|\n]*\|")
 UNLABELLED = re.compile(r"(?m)^ *\|")
 
 
@@ -68,5 +68,5 @@ def _text_format(text: str, path: Path) -> str:
     if VW_START.match(text) and VW_LABEL.search(text):
         spaced = UNLABELLED.search(text) and re.search(r"\n\s*\n\s*\S", text)
         lone = UNLABELLED.search(text) and len(VW_LABEL.findall(text)) == 1
-        return "vw-adf" if spaced or lone or ADF_SIGN.search(text) else "vw"
+        return "vw-adf" if spaced or lone or SHARED.search(text) else "vw"
     return "csv"

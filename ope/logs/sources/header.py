@@ -76,13 +76,14 @@ def usual_width(sample: Sequence[Row]) -> tuple[int, float]:
 
 def refuse_totals(tail: Sequence[Row], where: str) -> None:
     """Stop at a last row that is labelled as a total, unless other rows have that label too."""
-    for index, cell in enumerate(tail[-1]):
-        above = [row[index] for row in tail[:-1] if index < len(row)]
-        if above and TOTAL.fullmatch(cell) and not any(map(TOTAL.fullmatch, above[:-3] or above)):
-            raise LogError(
-                f"The last row ({where}) looks like a totals row: it holds '{excerpt(cell)}'. "
-                "Leave it out with --skip-footer 1, or keep it with --skip-footer 0."
-            )
+    index, cell = next((index, cell) for index, cell in enumerate(tail[-1]) if cell)
+    above = [row[index] for row in tail[:-1] if index < len(row)]
+    # The rows just above may be subtotals.
+    if above and TOTAL.fullmatch(cell) and not any(map(TOTAL.fullmatch, above[:-3] or above)):
+        raise LogError(
+            f"The last row ({where}) looks like a totals row: it holds '{excerpt(cell)}'. "
+            "Leave it out with --skip-footer 1, or keep it with --skip-footer 0."
+        )
 
 
 def _numeric_columns(rows: Sequence[Row]) -> set[int]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from ope.errors import LogError
 from ope.logs.sources.failures import reading
+from ope.logs.sources.feedback import is_feedback, read_feedback
 from ope.logs.sources.schemas import FRAME_ROWS
 from ope.logs.sources.staged import Parsed, StagedTable
 from ope.logs.table import Table
@@ -22,6 +23,8 @@ def open_object(source: Any) -> Table:
         if library == "duckdb" and hasattr(source, "columns"):
             batches = source.to_arrow_reader(FRAME_ROWS)
             return StagedTable("the relation", Parsed(map(pl.DataFrame, batches)))
+        if isinstance(source, Mapping) and is_feedback(source):
+            return StagedTable("the feedback dict", read_feedback(source), spill=False)
         if isinstance(source, pl.DataFrame):
             frame = source
         elif hasattr(source, "iloc") and hasattr(source, "columns"):

@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 
 from ope.errors import LogError
 from ope.logs.sources.failures import reading
-from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, leaves, unite
+from ope.logs.sources.ipc import checked_frame
+from ope.logs.sources.layout import KEY, read_metadata
+from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, gaps, leaves, unite
 from ope.logs.table import Table
 
 PANDAS_INDEX = "__index_level_0__"
@@ -27,6 +29,7 @@ class _File:
     roots: dict[str, str]  # the stored column that holds each flat one
     coded: set[str]  # strings that are cheapest to read as categories
     group_rows: list[int]
+    layout: bytes | None  # the metadata of a converted log
 
 
 class ParquetTable(Table):
@@ -47,11 +50,9 @@ class ParquetTable(Table):
             (index, run) for index, file in enumerate(self._files) for run in _runs(file.group_rows)
         ]
         self.part_rows = [sum(self._files[i].group_rows[g] for g in run) for i, run in self._parts]
-        self.notes = [
-            f"Column '{column}' is missing from some files, and is empty in their rows."
-            for column in stored
-            if column not in partitions and any(column not in file.schema for file in filled)
-        ]
+        self.defaults, notes = read_metadata({file.path: file.layout for file in self._files})
+        own = [column for column in stored if column not in partitions]
+        self.notes = notes + gaps([file.schema for file in filled], own)
 
     def frames(self, columns: Sequence[str], part: int | None = None) -> Iterator[pl.DataFrame]:
         schema = {name: self.schema[name] for name in columns}
@@ -77,10 +78,9 @@ class ParquetTable(Table):
             page_checksum_verification=True,
         ) as reader:
             for batch in reader.iter_batches(size, groups, list(roots)):
-                batch.validate(full=True)  # polars trusts what it is given
                 rows = batch.num_rows
                 missing -= rows
-                frame = flatten(pl.DataFrame(batch)).get_columns() if roots else []
+                frame = flatten(checked_frame(batch)).get_columns() if roots else []
                 frame += [column.new_from_index(index, rows) for column in constants]
                 yield conform(pl.DataFrame(frame), schema, rows)
         if missing:
@@ -112,7 +112,8 @@ def _describe(path: Path) -> _File:
                 small = chunk.total_uncompressed_size < DICTIONARY_BYTES * group.num_rows
                 if small and empty.schema.get(chunk.path_in_schema) == pl.String:
                     coded.add(chunk.path_in_schema)
-        return _File(path.absolute(), _stamp(path), schema, roots, coded, group_rows)
+        layout = (meta.metadata or {}).get(KEY.encode())
+        return _File(path.absolute(), _stamp(path), schema, roots, coded, group_rows, layout)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -1,19 +1,28 @@
 """Files of one format, other than Parquet, are parsed in turn into one run of frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from ope.arrays import Counts
 from ope.logs.file_options import FileOptions
-from ope.logs.options import LogOptions
 from ope.logs.sources.cells import typed
+from ope.logs.sources.delimited import Delimited
+from ope.logs.sources.dsjson import dsjson_events
+from ope.logs.sources.events import Event
 from ope.logs.sources.failures import reading
+from ope.logs.sources.ipc import read_ipc
+from ope.logs.sources.json_lines import read_json
 from ope.logs.sources.settings import DECIMALS
 from ope.logs.sources.staged import Parsed
-from ope.logs.sources.text import Places, open_bytes
+from ope.logs.sources.text import Block, Places, blocks
+from ope.logs.sources.vw import multi_line_events, single_line_events, vw_columns
+from ope.logs.sources.yahoo import r6_columns, r6_events
+
+Reader = Callable[[Path], Iterable[tuple[pl.DataFrame, Counts | None]]]
 
 
 @dataclass(frozen=True)
@@ -26,84 +35,72 @@ class Files:
     options: FileOptions
     verbatim: frozenset[str]  # columns of lists, in which a comma is no part of a number
 
-    @classmethod
-    def of(
-        cls, kind: str, paths: list[Path], partitions: pl.DataFrame, options: FileOptions
-    ) -> "Files":
-        """Only the file options are kept: the others may hold what does not pickle."""
-        lists = [options.available] if isinstance(options, LogOptions) else []
-        own = {name: getattr(options, name) for name in FileOptions.__dataclass_fields__}
-        verbatim = frozenset(str(name).casefold() for name in lists if name)
-        return cls(kind, paths, partitions, FileOptions(**own), verbatim)
-
     def parse(self) -> Parsed:
         """Nothing is read until the frames are asked for."""
         parsed = Parsed()
-        semicolons: list[bool] = []
-        parsed.frames = self._frames(parsed, semicolons)
         if self.kind in ("csv", "xlsx"):
-            decimal = DECIMALS.get(self.options.decimal or "")
-            parsed.frames = typed(parsed.frames, decimal, semicolons, self.verbatim, parsed.notes)
+            parsed.frames = self._cells(parsed)
+        elif self.kind == "json":
+            parsed.frames = self._each(partial(read_json, options=self.options), parsed)
+        elif self.kind == "arrow":
+            parsed.frames = self._each(lambda path: ((f, None) for f in read_ipc(path)), parsed)
+        else:
+            parsed.frames = self._events(parsed)
         return parsed
 
-    def _frames(self, parsed: Parsed, semicolons: list[bool]) -> Iterator[pl.DataFrame]:
+    def _cells(self, parsed: Parsed) -> Iterator[pl.DataFrame]:
+        separators: set[str] = set()
+
+        def read(path: Path) -> Iterable[tuple[pl.DataFrame, Counts]]:
+            if self.kind == "xlsx":
+                from ope.logs.sources.workbook import read_sheet
+
+                return [read_sheet(path, self.options, parsed.notes)]
+            reader = Delimited(path, self.options, parsed.notes)
+            separators.add(reader.separator)
+            return reader
+
+        decimal = DECIMALS.get(self.options.decimal or "")
+        return typed(self._each(read, parsed), decimal, separators, self.verbatim, parsed.notes)
+
+    def _events(self, parsed: Parsed) -> Iterator[pl.DataFrame]:
+        width = self.options.hash_width
+
+        def events(path: Path) -> Iterator[Event]:
+            lines = (line for block in blocks(path, self.options) for line in block.lines())
+            if self.kind == "r6":
+                return r6_events(lines, path)
+            if self.kind == "dsjson":
+                return dsjson_events(lines, path, width, parsed.notes)
+            parse = single_line_events if self.kind == "vw" else multi_line_events
+            return parse(lines, path, width)
+
+        if self.kind == "r6":
+            columns = r6_columns(self._blocks())
+        else:
+            columns = vw_columns(width)
+            parsed.notes.append(f"Features are hashed to {width:,} numbers (--hash-width).")
+            if self.kind != "vw":
+                parsed.notes.append("An action is its place in the event's list, counted from 1.")
+        yield from self._each(lambda path: columns.frames(events(path)), parsed)
+        parsed.defaults.update(columns.defaults())
+
+    def _blocks(self) -> Iterator[Block]:
+        for path in self.paths:
+            with reading(path):
+                yield from blocks(path, self.options)
+
+    def _each(self, read: Reader, parsed: Parsed) -> Iterator[pl.DataFrame]:
+        """Every file's frames, with the columns that its folders' names hold."""
         places = Places(self.paths, "row" if self.kind == "xlsx" else "line")
         placed = True
         for index, path in enumerate(self.paths):
             with reading(path):
-                for frame, lines in self._read(path, parsed, semicolons):
+                for frame, lines in read(path):
                     if lines is None:
                         placed = False
                     elif len(lines):
                         places.add(path, lines)
-                    yield frame.with_columns(
-                        column.new_from_index(index, frame.height)
-                        for column in self.partitions
-                        if column.name not in frame
-                    )
+                    constants = [column for column in self.partitions if column.name not in frame]
+                    yield frame.hstack([c.new_from_index(index, len(frame)) for c in constants])
         parsed.locate = places if placed else None
-
-    def _read(
-        self, path: Path, parsed: Parsed, semicolons: list[bool]
-    ) -> Iterator[tuple[pl.DataFrame, Counts | None]]:
-        if self.kind == "csv":
-            from ope.logs.sources.delimited import Delimited
-
-            reader = Delimited(path, self.options, parsed.notes)
-            semicolons.append(reader.separator == ";")
-            yield from reader
-        elif self.kind == "json":
-            from ope.logs.sources.json_lines import read_json
-
-            yield from read_json(path, self.options)
-        elif self.kind == "xlsx":
-            from ope.logs.sources.workbook import read_sheet
-
-            yield read_sheet(path, self.options, parsed.notes)
-        elif self.kind == "arrow":
-            yield from ((frame, None) for frame in _read_arrow(path))
-
-
-def _read_arrow(path: Path) -> Iterator[pl.DataFrame]:
-    import pyarrow as pa
-
-    from ope.logs.sources.schemas import FRAME_ROWS
-
-    with open_bytes(path) as file:
-        seekable = file.read(6) == b"ARROW1"
-    with open_bytes(path) as file:
-        if seekable:
-            reader = pa.ipc.open_file(file if file.seekable() else file.read())
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-        else:
-            batches = pa.ipc.open_stream(file)
-        held, rows = [], 0
-        for batch in batches:
-            batch.validate(full=True)  # polars trusts what it is given
-            held.append(pl.DataFrame(batch))
-            rows += batch.num_rows
-            if rows >= FRAME_ROWS // 4:
-                yield pl.concat(held, rechunk=True)
-                held, rows = [], 0
-        if held:
-            yield pl.concat(held, rechunk=True)

@@ -13,19 +13,22 @@ HIDDEN = (".", "_")  # _SUCCESS, _metadata, .part-0.crc
 PAPERWORK = re.compile(r"(?i)(readme|licen[cs]e)(\..*)?|.*\.(md|crc)|~\$.*")
 
 
+def as_list(source: Any) -> list[Any]:
+    """One source or several."""
+    return list(source) if isinstance(source, list | tuple) else [source]
+
+
 def is_paths(source: Any) -> bool:
     """Whether the source names files, as opposed to holding data."""
-    items = source if isinstance(source, list | tuple) else [source]
-    return all(isinstance(item, str | os.PathLike) for item in items)
+    return all(isinstance(item, str | os.PathLike) for item in as_list(source))
 
 
 def input_paths(source: Any) -> list[Path]:
     """The files that a source names; none for data in memory."""
     if not is_paths(source):
         return []
-    items = source if isinstance(source, list | tuple) else [source]
     files: list[Path] = []
-    for item in items:
+    for item in as_list(source):
         try:
             files += _expand(os.fspath(item))
         except (OSError, ValueError) as error:
@@ -39,15 +42,16 @@ def input_paths(source: Any) -> list[Path]:
 
 def source_name(source: Any) -> str:
     """What to call the files in a message or a report."""
-    first, *rest = source if isinstance(source, list | tuple) else [source]
+    first, *rest = as_list(source)
     name = Path(first).name or os.fspath(first)
     return f"{name} and {len(rest):,} more" if rest else name
 
 
 def partition_values(files: list[Path], source: Any) -> list[dict[str, str | None]]:
     """What each file's key=value folders say. Those above a single file or folder are not read."""
-    root = Path(source) if isinstance(source, str | os.PathLike) else None
-    above = len(root.expanduser().parts) if root and os.path.lexists(root.expanduser()) else 0
+    first, *rest = as_list(source)
+    root = _path(os.fspath(first))
+    above = len(root.parts) if not rest and os.path.lexists(root) else 0
     values = []
     for file in files:
         pairs = (folder.partition("=") for folder in file.parts[above:-1])
@@ -61,10 +65,14 @@ def partition_values(files: list[Path], source: Any) -> list[dict[str, str | Non
     return values
 
 
+def _path(text: str) -> Path:
+    return Path(text).expanduser() if text.startswith("~/") else Path(text)
+
+
 def _expand(text: str) -> list[Path]:
     if not text:
         raise LogError("The log's path is empty. Give a file, a folder or a glob.")
-    path = Path(text).expanduser() if text.startswith("~/") else Path(text)
+    path = _path(text)
     if path.is_dir():
         return _folder(path)
     if path.exists():

@@ -1,10 +1,10 @@
 """Frames of any shape are given one flat schema."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import polars as pl
 
-from ope.errors import LogError
+from ope.errors import LogError, listing
 
 FRAME_CELLS = 8_000_000
 FRAME_ROWS = 500_000
@@ -13,8 +13,8 @@ LIST_LENGTH = 24  # a guess, which only sizes frames
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
-    """A struct's fields become columns named parent.child, and decimals become plain numbers."""
-    if not any(isinstance(dtype, pl.Struct | pl.Decimal) for dtype in frame.dtypes):
+    """A struct's fields become columns named parent.child."""
+    if not any(isinstance(dtype, pl.Struct) for dtype in frame.dtypes):
         return frame
     return pl.DataFrame([leaf for column in frame for leaf in leaves(column)])
 
@@ -24,10 +24,6 @@ def leaves(column: pl.Series) -> Iterator[pl.Series]:
     if isinstance(column.dtype, pl.Struct):
         for field in column.struct.unnest():
             yield from leaves(field.alias(f"{column.name}.{field.name}"))
-    elif isinstance(column.dtype, pl.Decimal) and column.dtype.scale:
-        yield column.cast(pl.Float64)
-    elif isinstance(column.dtype, pl.Decimal) and (column.dtype.precision or 38) <= 18:
-        yield column.cast(pl.Int64)
     else:
         yield column
 
@@ -62,6 +58,12 @@ def _supertype(dtypes: list[pl.DataType], column: str, name: str) -> pl.DataType
         f"Column '{column}' is {dtypes[0]} in one part of {name} and {dtypes[1]} in another. "
         "Export the parts with one type."
     )
+
+
+def gaps(schemas: Sequence[Mapping[str, pl.DataType]], columns: Iterable[str]) -> list[str]:
+    """A note on the columns that some parts lack, if there are any."""
+    partial = [f"'{name}'" for name in columns if any(name not in own for own in schemas)]
+    return [f"Some parts of the log lack {listing(partial)}: empty there."] * bool(partial)
 
 
 def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType], rows: int) -> pl.DataFrame:

@@ -12,7 +12,7 @@ import polars as pl
 
 from ope.errors import LogError
 from ope.logs.sources.failures import reading
-from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, unite
+from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, gaps, unite
 from ope.logs.table import Table
 
 MEMORY_BYTES = 256 * 2**20
@@ -99,12 +99,13 @@ class StagedTable(Table):
         spool = _stage(name, parsed, spill)
         self._spool: Spool | None = spool
         self.part_rows = spool.rows
-        self.defaults, self.notes, self._locate = parsed.defaults, parsed.notes, parsed.locate
+        self.defaults, self._locate = parsed.defaults, parsed.locate
         try:
             self.schema = unite(spool.schemas, name)
         except BaseException:
             spool.close()
             raise
+        self.notes = [*parsed.notes, *gaps(spool.schemas, self.schema)]
 
     def frames(self, columns: Sequence[str], part: int | None = None) -> Iterator[pl.DataFrame]:
         schema = {name: self.schema[name] for name in columns}

@@ -1,0 +1,41 @@
+"""Arrow IPC files (Feather) and streams, as frames."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from ope.logs.sources.schemas import frame_rows
+from ope.logs.sources.text import open_bytes
+
+
+def read_ipc(path: Path) -> Iterator[pl.DataFrame]:
+    """The file's batches."""
+    with open_bytes(path) as file:
+        has_footer = file.read(6) == b"ARROW1"
+    with open_bytes(path) as file:
+        if has_footer:
+            reader = pa.ipc.open_file(file if file.seekable() else file.read())
+            yield from gathered(map(reader.get_batch, range(reader.num_record_batches)))
+        else:
+            yield from gathered(pa.ipc.open_stream(file))
+
+
+def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
+    """Small batches joined into frames that are worth a pass."""
+    held, rows = [], 0
+    for batch in batches:
+        held.append(checked_frame(batch))
+        rows += batch.num_rows
+        if rows >= frame_rows(held[0].dtypes) // 2:
+            yield pl.concat(held, rechunk=True)
+            held, rows = [], 0
+    if held:
+        yield pl.concat(held, rechunk=True)
+
+
+def checked_frame(batch: pa.RecordBatch) -> pl.DataFrame:
+    """polars trusts the offsets that it is given, and a damaged file's may point anywhere."""
+    batch.validate(full=True)
+    return pl.DataFrame(batch)

@@ -1,0 +1,141 @@
+"""A DuckDB query over files, frames or a database."""
+
+import glob
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from ope.errors import LogError, SettingError, listing
+from ope.logs.file_options import FileOptions
+from ope.logs.sources.failures import reading
+from ope.logs.sources.files import one_format, open_files
+from ope.logs.sources.ipc import gathered
+from ope.logs.sources.objects import open_object
+from ope.logs.sources.paths import as_list, input_paths, is_paths, source_name
+from ope.logs.sources.staged import Parsed, StagedTable
+from ope.logs.table import Table
+
+FIRST = "log"  # another name for the first source
+BATCH_ROWS = 2**16
+SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": "1GB",  # past it, joins and sorts use scratch files
+    "threads": 1,  # with more, joins and groups return their rows in a different order each time
+}
+
+
+def open_query(source: Any, options: FileOptions) -> Table:
+    """The query is run once. A worker runs it again, if all that it reads is in files."""
+    source = [] if source is None else source
+    if not is_paths(source):
+        return StagedTable("the query", _Query({FIRST: source}, options).parse())
+    views: dict[str, Any] = {}
+    for item in as_list(source):
+        input_paths(item)  # so that a missing file is reported as it was typed
+        path = Path(item).expanduser().absolute()
+        views.setdefault(_view_name(path), []).append(path)
+    query = _Query(views, options)
+    name = f"the query on {source_name(source)}" if views else "the query"
+    return StagedTable(name, query.parse(), query.parse)
+
+
+def _view_name(path: Path) -> str:
+    """clicks.csv.gz, clicks/, clicks/*.parquet and clicks-*.csv are all `clicks`."""
+    if path.is_file():
+        return Path(re.sub(r"(?i)\.(gz|zst|zstd|bz2)$", "", path.name)).stem.lower()
+    root = next(folder for folder in (path, *path.parents) if folder.is_dir())
+    start = re.split(r"[*?\[=/]", path.relative_to(root).as_posix())[0].rstrip("-_. ")
+    return (start if start not in ("", "part") and "=" not in path.name else root.name).lower()
+
+
+@dataclass(frozen=True)
+class _Query:
+    views: dict[str, Any]  # paths, or one object
+    options: FileOptions
+
+    def parse(self) -> Parsed:
+        parsed = Parsed()
+        parsed.frames = self._frames(parsed.notes)
+        return parsed
+
+    def _frames(self, notes: list[str]) -> Iterator[pl.DataFrame]:
+        with (
+            tempfile.TemporaryDirectory(prefix="ope-") as scratch,
+            duckdb.connect(config=SETTINGS | {"temp_directory": scratch}) as db,
+        ):
+            db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SELECT setseed(0)")
+            with reading("the query", "Correct --sql."):
+                statements = db.extract_statements(str(self.options.sql))
+            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+                raise SettingError("--sql takes one SELECT query; it never changes anything.")
+            for index, (name, source) in enumerate(self.views.items()):
+                self._attach(db, name, source, Path(scratch, str(index)), notes)
+            tables = [name for (name,) in db.execute("SHOW TABLES").fetchall()]
+            first = next(iter(self.views), "")
+            if first in tables and FIRST not in map(str.lower, tables):
+                db.execute(f"CREATE TEMP VIEW {FIRST} AS FROM {_name(first)}")
+            known = f" Its tables are {listing(map(_name, tables))}." if tables else ""
+            with reading("the query", f"Correct --sql.{known}"):
+                # The projection tells apart columns of one name, as a join leaves them.
+                result = db.sql(statements[0].query).project("*")
+                yield from gathered(result.to_arrow_reader(BATCH_ROWS))
+
+    def _attach(
+        self, db: duckdb.DuckDBPyConnection, name: str, source: Any, folder: Path, notes: list[str]
+    ) -> None:
+        paths = input_paths(source)
+        kind = one_format(paths, self.options) if paths else None
+        with reading(source_name(source) if paths else "the frame"):
+            if kind == "duckdb":
+                _attach_database(db, name, paths)
+                return
+            if kind != "parquet":
+                table = (
+                    open_files(source, paths, kind, self.options) if kind else open_object(source)
+                )
+                with closing(table):
+                    paths = _as_parquet(table, folder)
+                notes += table.notes
+            files = ", ".join(_text(glob.escape(str(path))) for path in paths)
+            db.execute(
+                f"CREATE TEMP VIEW {_name(name)} AS "
+                f"FROM read_parquet([{files}], union_by_name = true)"
+            )
+
+
+def _attach_database(db: duckdb.DuckDBPyConnection, name: str, paths: list[Path]) -> None:
+    """The tables of the last database can be named without it."""
+    if len(paths) > 1:
+        raise LogError(f"Two databases are called {name}: {listing(paths)}. Rename one.")
+    alias = _name(name + "_db" * (name in ("main", "memory", "system", "temp")))
+    db.execute(f"ATTACH {_text(os.fspath(paths[0]))} AS {alias} (READ_ONLY); USE {alias}")
+
+
+def _as_parquet(table: Table, folder: Path) -> list[Path]:
+    """DuckDB's own CSV reader would guess differently from ours."""
+    if not sum(table.part_rows):
+        raise LogError(f"There are no rows in {table.name}.")
+    folder.mkdir()
+    paths = []
+    for index, frame in enumerate(table.frames(table.schema.names())):
+        paths.append(folder / f"{index}.parquet")
+        frame.write_parquet(paths[-1], compression="lz4")
+    return paths
+
+
+def _name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
