@@ -40,7 +40,7 @@ class _Column:
     marked: str | None = None  # a cell with a point or a comma
 
     def see(self, cells: pl.Series) -> None:
-        cells = cells.drop_nulls()
+        cells = cells.alias("").drop_nulls()  # polars reads a name like ^a$ as a pattern
         self.filled |= len(cells) > 0
         held: set[str] = set()
         for form, pattern in FORMS.items():

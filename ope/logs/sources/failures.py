@@ -21,8 +21,9 @@ def reading(name: object, remedy: str = DAMAGED) -> Iterator[None]:
         raise LogError(f"Cannot read {name}: {error.strerror or error}.") from error
     except (Exception, PanicException) as error:
         lines = str(error).strip().split("\n\n")[0].split() or [type(error).__name__]
-        cause = excerpt(" ".join(lines), 300).rstrip(".")
-        raise LogError(f"Cannot read {name}: {cause}. {remedy}") from error
+        cause = excerpt(" ".join(lines), 300)
+        stop = "" if cause.endswith((".", "?", "!")) else "."
+        raise LogError(f"Cannot read {name}: {cause}{stop} {remedy}") from error
 
 
 def excerpt(text: str, most: int = 60) -> str:

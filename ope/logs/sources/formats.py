@@ -66,7 +66,8 @@ def _text_format(text: str, path: Path) -> str:
     if R6_LINE.match(text):
         return "r6"
     if VW_START.match(text) and VW_LABEL.search(text):
-        spaced = UNLABELLED.search(text) and re.search(r"\n\s*\n\s*\S", text)
-        lone = UNLABELLED.search(text) and len(VW_LABEL.findall(text)) == 1
-        return "vw-adf" if spaced or lone or SHARED.search(text) else "vw"
+        # In the multi-line format, blank lines divide events, and one line of each has a label.
+        labels = max(len(VW_LABEL.findall(event)) for event in re.split(r"\n\s*\n", text))
+        multi_line = SHARED.search(text) or (UNLABELLED.search(text) and labels == 1)
+        return "vw-adf" if multi_line else "vw"
     return "csv"

@@ -64,7 +64,7 @@ def find_header(sample: Sequence[Row], options: FileOptions, name: str, notes: l
     cells = list(sample[at])
     if not any(any(row[len(cells) :]) for row in sample[at:] if len(row) == width):
         cells += [""] * (width - len(cells))  # the rows end in a separator and the header does not
-    return Header(_distinct(cells, notes), at + 1, cells)
+    return Header(distinct_names(cells, notes), at + 1, cells)
 
 
 def usual_width(sample: Sequence[Row]) -> tuple[int, float]:
@@ -127,7 +127,8 @@ def _given_names(columns: str | Sequence[str], used: int, width: int, name: str)
     return names + [f"{UNNAMED}{index}" for index in range(len(names), width)]
 
 
-def _distinct(cells: Row, notes: list[str]) -> list[str]:
+def distinct_names(cells: Row, notes: list[str]) -> list[str]:
+    """A name for each column, and no two the same."""
     wanted = [" ".join(cell.split()) or f"{UNNAMED}{i}" for i, cell in enumerate(cells)]
     taken, names = set(wanted), dict[str, None]()
     for first in wanted:

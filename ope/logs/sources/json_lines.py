@@ -12,7 +12,7 @@ import polars as pl
 from ope.arrays import Counts
 from ope.errors import LimitError, LogError
 from ope.logs.file_options import FileOptions
-from ope.logs.sources.failures import excerpt
+from ope.logs.sources.failures import excerpt, reading
 from ope.logs.sources.text import Block, blocks
 
 MAX_ARRAY_CHARS = 256 * 2**20  # an array is parsed whole
@@ -28,7 +28,7 @@ def read_json(path: Path, options: FileOptions) -> Iterator[tuple[pl.DataFrame, 
     if first.text.lstrip().startswith("["):
         records = _array(chain([first], rest), path)
         for start in range(0, len(records), ARRAY_ROWS):
-            yield _frame(map(json.dumps, records[start : start + ARRAY_ROWS])), None
+            yield _from_records(records[start : start + ARRAY_ROWS], path), None
         return
     for block in chain([first], rest):
         lines = {number: text for number, line in block.lines() if (text := line.strip())}
@@ -60,7 +60,16 @@ def _lines(lines: dict[int, str], path: Path) -> pl.DataFrame:
                 return frame
         except pl.exceptions.PolarsError:
             pass  # polars does not say which line is at fault; the slower parser does
-    return _frame(json.dumps(parse_object(line, number, path)) for number, line in lines.items())
+    return _from_records([parse_object(line, number, path) for number, line in lines.items()], path)
+
+
+def _from_records(records: list[dict[str, Any]], path: Path) -> pl.DataFrame:
+    """A field that holds both numbers and true or false is read as numbers."""
+    numeric = {key for record in records for key in record if type(record[key]) in (int, float)}
+    for record in records:
+        record |= {key: int(record[key]) for key in numeric if type(record.get(key)) is bool}
+    with reading(path, "A field must be a list, an object or a plain value on every line alike."):
+        return _frame(map(json.dumps, records))
 
 
 def _frame(lines: Iterable[str]) -> pl.DataFrame:

@@ -14,7 +14,7 @@ LIST_LENGTH = 24  # a guess, which only sizes frames
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
     """A struct's fields become columns named parent.child."""
-    if not any(isinstance(dtype, pl.Struct) for dtype in frame.dtypes):
+    if not any(isinstance(dtype, pl.Struct | pl.BaseExtension) for dtype in frame.dtypes):
         return frame
     return pl.DataFrame([leaf for column in frame for leaf in leaves(column)])
 
@@ -24,6 +24,8 @@ def leaves(column: pl.Series) -> Iterator[pl.Series]:
     if isinstance(column.dtype, pl.Struct):
         for field in column.struct.unnest():
             yield from leaves(field.alias(f"{column.name}.{field.name}"))
+    elif isinstance(column.dtype, pl.BaseExtension):
+        yield from leaves(column.ext.storage())
     else:
         yield column
 

@@ -12,18 +12,20 @@ from typing import Any
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 
 from ope.errors import LogError, SettingError, listing
 from ope.logs.file_options import FileOptions
 from ope.logs.sources.failures import reading
 from ope.logs.sources.files import one_format, open_files
+from ope.logs.sources.header import distinct_names
 from ope.logs.sources.ipc import gathered
 from ope.logs.sources.objects import open_object
 from ope.logs.sources.paths import as_list, input_paths, is_paths, source_name
 from ope.logs.sources.staged import Parsed, StagedTable
 from ope.logs.table import Table
 
-FIRST = "log"  # another name for the first source
+WHOLE = "log"  # another name for the one source, or for numbered parts taken together
 BATCH_ROWS = 2**16
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -38,12 +40,14 @@ def open_query(source: Any, options: FileOptions) -> Table:
     """The query is run once. A worker runs it again, if all that it reads is in files."""
     source = [] if source is None else source
     if not is_paths(source):
-        return StagedTable("the query", _Query({FIRST: source}, options).parse())
+        return StagedTable("the query", _Query({WHOLE: source}, options).parse())
     views: dict[str, Any] = {}
     for item in as_list(source):
         input_paths(item)  # so that a missing file is reported as it was typed
         path = Path(item).expanduser().absolute()
         views.setdefault(_view_name(path), []).append(path)
+    if len({re.sub(r"\d+", "0", name) for name in views}) == 1:
+        views.setdefault(WHOLE, [path for paths in views.values() for path in paths])
     query = _Query(views, options)
     name = f"the query on {source_name(source)}" if views else "the query"
     return StagedTable(name, query.parse(), query.parse)
@@ -54,14 +58,18 @@ def _view_name(path: Path) -> str:
     if path.is_file():
         return Path(re.sub(r"(?i)\.(gz|zst|zstd|bz2)$", "", path.name)).stem.lower()
     root = next(folder for folder in (path, *path.parents) if folder.is_dir())
-    start = re.split(r"[*?\[=/]", path.relative_to(root).as_posix())[0].rstrip("-_. ")
-    return (start if start not in ("", "part") and "=" not in path.name else root.name).lower()
+    start = re.split(r"[*?\[/]", path.relative_to(root).as_posix())[0].rstrip("-_. ")
+    return (root.name if start in ("", "part") or "=" in start else start).lower()
 
 
 @dataclass(frozen=True)
 class _Query:
     views: dict[str, Any]  # paths, or one object
     options: FileOptions
+
+    @property
+    def sql(self) -> str:
+        return str(self.options.sql)
 
     def parse(self) -> Parsed:
         parsed = Parsed()
@@ -75,30 +83,34 @@ class _Query:
         ):
             db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SELECT setseed(0)")
             with reading("the query", "Correct --sql."):
-                statements = db.extract_statements(str(self.options.sql))
+                statements = db.extract_statements(self.sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise SettingError("--sql takes one SELECT query; it never changes anything.")
-            for index, (name, source) in enumerate(self.views.items()):
-                self._attach(db, name, source, Path(scratch, str(index)), notes)
-            tables = [name for (name,) in db.execute("SHOW TABLES").fetchall()]
-            first = next(iter(self.views), "")
-            if first in tables and FIRST not in map(str.lower, tables):
-                db.execute(f"CREATE TEMP VIEW {FIRST} AS FROM {_name(first)}")
-            known = f" Its tables are {listing(map(_name, tables))}." if tables else ""
+            for index, name in enumerate(self.views):
+                self._attach(db, name, Path(scratch, str(index)), notes)
+            tables = {*self.views, *(name for (name,) in db.execute("SHOW TABLES").fetchall())}
+            known = f" Its tables are {listing(map(_name, sorted(tables)))}." if tables else ""
             with reading("the query", f"Correct --sql.{known}"):
-                # The projection tells apart columns of one name, as a join leaves them.
-                result = db.sql(statements[0].query).project("*")
-                yield from gathered(result.to_arrow_reader(BATCH_ROWS))
+                batches = db.sql(_bare(statements[0].query)).to_arrow_reader(BATCH_ROWS)
+                for column in batches.schema:
+                    if pa.types.is_interval(column.type):
+                        raise ValueError(f"'{column.name}' is an interval; epoch() gives seconds")
+                names = distinct_names(batches.schema.names, notes)  # a join repeats its keys
+                yield from gathered(batch.rename_columns(names) for batch in batches)
 
     def _attach(
-        self, db: duckdb.DuckDBPyConnection, name: str, source: Any, folder: Path, notes: list[str]
+        self, db: duckdb.DuckDBPyConnection, name: str, folder: Path, notes: list[str]
     ) -> None:
+        source = self.views[name]
         paths = input_paths(source)
         kind = one_format(paths, self.options) if paths else None
         with reading(source_name(source) if paths else "the frame"):
             if kind == "duckdb":
-                _attach_database(db, name, paths)
+                if name != WHOLE or len(self.views) == 1:
+                    _attach_database(db, name, paths)
                 return
+            if not re.search(rf"(?i)(?<!\w){re.escape(_name(name)[1:-1])}(?!\w)", self.sql):
+                return  # parsing it would be wasted
             if kind != "parquet":
                 table = (
                     open_files(source, paths, kind, self.options) if kind else open_object(source)
@@ -111,6 +123,13 @@ class _Query:
                 f"CREATE TEMP VIEW {_name(name)} AS "
                 f"FROM read_parquet([{files}], union_by_name = true)"
             )
+
+
+def _bare(query: str) -> str:
+    """Without the semicolon at its end, and any comment after that."""
+    data = query.encode()
+    start, _ = duckdb.tokenize(query)[-1]
+    return _bare(data[:start].decode()) if data[start : start + 1] == b";" else query
 
 
 def _attach_database(db: duckdb.DuckDBPyConnection, name: str, paths: list[Path]) -> None:
