@@ -1,17 +1,19 @@
 """Features that each row gives for each action."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from ope.arrays import Codes, Floats
 from ope.errors import LogError
+from ope.limits import MAX_FEATURES
 from ope.logs.encoders import Moments, imputed
+from ope.logs.kinds import are_numbers
 from ope.logs.names import find_columns, is_glob, quoted, split_patterns, words
-from ope.logs.store import Batch
-from ope.logs.values import cells, flatten, holds_numbers, is_list, numbers
+from ope.logs.store import Batch, Store
+from ope.logs.values import cells, flatten, holds_lists, is_list, numbers
 
 FLAG = "--action-features"
 _ABOUT_ACTIONS = {"action", "arm", "item", "article", "product", "ad", "offer", "affinity"}
@@ -77,17 +79,42 @@ class ListBlock(Block):
         return values
 
 
-def named_columns(patterns: str | Sequence[str], free: Sequence[str]) -> list[list[str]]:
-    """The columns of each glob, and then all that were named one by one."""
+def named_blocks(
+    store: Store, patterns: str | Sequence[str], free: Sequence[str]
+) -> tuple[list[Block], set[str]]:
+    """The blocks, and every column matched. Each glob stands alone; plain names go together."""
     patterns = split_patterns(patterns, free)
     groups = [[pattern] for pattern in patterns if is_glob(pattern, free)]
     groups.append([pattern for pattern in patterns if not is_glob(pattern, free)])
-    return [find_columns(group, free, FLAG) for group in groups if group]
+    blocks: list[Block] = []
+    claimed: set[str] = set()
+    for group in groups:
+        columns = [column for column in find_columns(group, free, FLAG) if column not in claimed]
+        claimed.update(columns)
+        head = next(store.batches(columns, MAX_FEATURES)).frame
+        lists = [column for column in columns if holds_lists(cells(head, column))]
+        for column in columns:
+            _require_numbers(column, cells(head, column))
+        blocks += [_list_block(store, column) for column in lists]
+        if scalars := [column for column in columns if column not in lists]:
+            blocks += _scalar_blocks(scalars, store.actions)
+    return blocks, claimed
 
 
-def list_block(column: str, batches: Iterable[Batch], actions: int) -> Block:
+def _require_numbers(column: str, series: pl.Series) -> None:
+    for _ in range(2):
+        series = flatten(series)[0] if holds_lists(series) else series
+    if not are_numbers(series):
+        raise LogError(
+            f"Column '{column}' does not hold numbers, which {FLAG} needs. "
+            "Categories of actions go in --action-table."
+        )
+
+
+def _list_block(store: Store, column: str) -> Block:
     """The first row with a list says how many numbers each action has."""
-    for batch in batches:
+    actions = len(store.actions)
+    for batch in store.batches([column], MAX_FEATURES):
         _, counts = _numbers_in(batch, column)
         if len(given := np.flatnonzero(counts)):
             width = counts[given[0]] // _list_lengths(batch, actions)[given[0]]
@@ -95,9 +122,9 @@ def list_block(column: str, batches: Iterable[Batch], actions: int) -> Block:
     raise LogError(f"Column '{column}' is empty in every row. Leave it out of {FLAG}.")
 
 
-def scalar_blocks(columns: list[str], actions: tuple[str, ...]) -> list[Block]:
+def _scalar_blocks(columns: list[str], actions: tuple[str, ...]) -> list[Block]:
     """Columns that end in the actions' labels, or else that take the actions in turn."""
-    found = families(columns, actions)
+    found = _families(columns, actions)
     spare = set(columns).difference(*found.values())
     stems = tuple(stem for stem in found if _about_actions(stem, actions))
     if all(column.startswith(stems) for column in spare):  # those of actions never logged
@@ -116,9 +143,10 @@ def guess_blocks(
     frame: pl.DataFrame, action: Codes, actions: tuple[str, ...]
 ) -> tuple[list[Block], dict[str, str]]:
     """Families of columns that plainly describe the actions, and the columns to leave out."""
-    numeric = [name for name, dtype in frame.schema.items() if holds_numbers(dtype)]
-    blocks, left_out = [], {}
-    for stem, columns in families(numeric, actions).items():
+    numeric = [column for column in frame.columns if are_numbers(cells(frame, column))]
+    blocks = []
+    left_out: dict[str, str] = {}
+    for stem, columns in _families(numeric, actions).items():
         if _NOT_FEATURES.intersection(words(stem)):
             left_out |= dict.fromkeys(columns, "looks like each action's probability or reward")
         elif _about_actions(stem, actions):
@@ -134,7 +162,7 @@ def guess_blocks(
     return blocks, left_out
 
 
-def families(columns: Sequence[str], actions: tuple[str, ...]) -> dict[str, list[str]]:
+def _families(columns: Sequence[str], actions: tuple[str, ...]) -> dict[str, list[str]]:
     """For each stem that every action's label follows in some column's name, those columns."""
     by_name = {column.strip().casefold(): column for column in columns}
     endings = [action.casefold() for action in actions]

@@ -12,7 +12,7 @@ from ope.errors import LimitError, LogError
 from ope.limits import MAX_FEATURES
 from ope.logs.encoders import encode
 from ope.logs.file_options import FileOptions
-from ope.logs.kinds import INDEX, choose_encoder, objection
+from ope.logs.kinds import INDEX, guess_encoder
 from ope.logs.labels import look_up
 from ope.logs.names import quoted, usual_columns, words
 from ope.logs.sources import open_table
@@ -40,10 +40,10 @@ def read_action_table(source: Any, action_column: str, actions: tuple[str, ...])
         series = cells(frame, column)
         if is_scalar(series.dtype):
             columns[column] = tuple(labels(series).fill_null(""))
-        encoder = choose_encoder(column, series)
-        reason = encoder if isinstance(encoder, str) else objection(encoder, series, True)
-        if reason or isinstance(encoder, str):
-            notes += [f"Action table: '{column}' is left out: {reason}."] * (reason != INDEX)
+        encoder = guess_encoder(column, series, of_actions=True)
+        if isinstance(encoder, str):
+            if encoder != INDEX:
+                notes.append(f"Action table: '{column}' is left out: {encoder}.")
             continue
         encoder.observe(series)
         encoder.finish()

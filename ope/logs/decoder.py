@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from ope.logs.chunk import GROUPS
 from ope.logs.hashing import spread_labels
 from ope.logs.labels import Codebook
 from ope.logs.options import LogOptions
-from ope.logs.pools import Pools, find_separator, list_items
+from ope.logs.pools import Pools, find_separator, read_pools
 from ope.logs.roles import role_columns
 from ope.logs.table import Table
 from ope.logs.times import find_clock
@@ -54,11 +55,11 @@ class Decoder:
         self.uniform = options.propensity == "uniform"
         self.starts = np.cumsum([0, *table.part_rows]).tolist()
         self.actions, self.segments = Codebook(), Codebook()
-        self.clocks = {
-            role: find_clock(self.columns[role], self._batches(role), options.date_order)
-            for role in ("time", "reward_time")
-            if role in self.columns
-        }
+        self.clocks, order = {}, options.date_order
+        for role in ("time", "reward_time"):
+            if role in self.columns:
+                self.clocks[role] = find_clock(self.columns[role], self._batches(role), order)
+                order = order or self.clocks[role].order
         pooled = "available" in self.columns
         self.separator = find_separator(self._batches("available")) if pooled else None
         self.piece_rows = PIECE_ROWS_WITH_POOLS if pooled else PIECE_ROWS
@@ -90,8 +91,8 @@ class Decoder:
 
         pools = None
         if "available" in series:
-            items, lengths = list_items(series["available"], self.separator)
-            pools = Pools.of(lengths, self._actions(items, "available"))
+            code = partial(self._actions, role="available")
+            pools = read_pools(series["available"], self.separator, code)
             holds, sizes = pools.survey(arrays["action"], len(self.actions))
             faults.append(Fault("available", "the list must hold the logged action", ~holds))
             if self.uniform:

@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from ope.arrays import Codes, Floats
+from ope.arrays import Codes, Floats, read_only
 from ope.compiled import kernel
 from ope.errors import LogError
 from ope.logs.hashing import spread_labels
@@ -36,9 +37,9 @@ class Moments:
         """Returns the number of cells that are missing."""
         before = self._sums[1].sum()
         if values.shape[1] == 1:
-            _add_column(values.reshape(-1), self._sums, 0)
+            _add_column(read_only(values.reshape(-1)), self._sums, 0)
         else:
-            for index, column in enumerate(np.ascontiguousarray(values.T)):
+            for index, column in enumerate(read_only(values.T)):
                 _add_column(column, self._sums, index)
         return values.size - int(self._sums[1].sum() - before)
 
@@ -84,7 +85,7 @@ class Encoder(ABC):
         """Settle the names, centres and scales."""
 
     @abstractmethod
-    def values(self, series: pl.Series) -> Floats | Codes:
+    def values(self, series: pl.Series) -> np.ndarray:
         """A matrix with NaN for what is missing, or the index of each row's 1."""
 
     @abstractmethod
@@ -200,6 +201,7 @@ class Category(Encoder):
             self._counts[label] += count
 
     def finish(self) -> None:
+        counts: list[float]
         if self.hashed:
             names, counts = [f"#{i}" for i in range(HASH_WIDTH)], list(self._buckets)
         else:
@@ -235,7 +237,7 @@ def encode(encoders: Sequence[Encoder], frame: pl.DataFrame, rows: int) -> Float
     """Rows × features, from finished encoders."""
     starts = np.cumsum([0, *(len(encoder.names) for encoder in encoders)]).tolist()
     matrix = np.empty((rows, starts[-1]))
-    values = [encoder.values(cells(frame, encoder.column)) for encoder in encoders]
+    values = [read_only(encoder.values(cells(frame, encoder.column))) for encoder in encoders]
     step = max(_BLOCK_BYTES // (8 * starts[-1] or 1), 512)
     for low in range(0, rows, step):
         block = matrix[low : low + step]
@@ -247,11 +249,7 @@ def encode(encoders: Sequence[Encoder], frame: pl.DataFrame, rows: int) -> Float
     return matrix
 
 
-def _summing(function: Callable[..., None]) -> Callable[..., None]:
-    return kernel(function, fastmath={"reassoc"})
-
-
-@_summing
+@partial(kernel, fastmath={"reassoc"})  # so that the sums can be vectorised
 def _add_column(values: Floats, sums: Floats, index: int) -> None:
     if sums[1, index] == 0:
         for value in values:

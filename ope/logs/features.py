@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from ope.arrays import Floats
+from ope.arrays import Counts, Floats
 from ope.logs.action_features import Block
 from ope.logs.chunk import Chunk
 from ope.logs.encoders import BadCell, Encoder, encode
 from ope.logs.options import LogOptions
 from ope.logs.plan import Plan, check_width, gather, make_plan
+from ope.logs.sampling import preview_positions
 from ope.logs.store import Batch, Store
 from ope.logs.values import cells
 
@@ -59,11 +60,16 @@ class Findings:
             return self._plan
 
     @property
+    def positions(self) -> Counts:
+        """Of the preview's rows."""
+        return preview_positions(self.store, self.plan.numbers_per_row)
+
+    @property
     def preview(self) -> Chunk:
         plan = self.plan
         if self._preview is None:
             columns = [*plan.encoders, *plan.id_columns]
-            self._preview = _typed(plan, gather(self.store, columns, plan.positions))
+            self._preview = _typed(plan, gather(self.store, columns, self.positions))
         return self._preview
 
     def observe(self, encoders: list[Encoder], blocks: list[Block]) -> None:

@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from ope.arrays import Codes, Counts
+from ope.arrays import Codes, Counts, read_only
 from ope.compiled import kernel
 from ope.logs.values import labels
 
 
 def spread(keys: Counts, seed: int, buckets: int) -> Codes:
     """A bucket for each integer."""
-    return _spread(keys.view(np.uint64), np.uint64(seed % 2**64), np.uint64(buckets))
+    return _spread(read_only(keys.view(np.uint64)), np.uint64(seed % 2**64), np.uint64(buckets))
 
 
 def spread_labels(series: pl.Series, seed: int, buckets: int) -> Codes:
@@ -23,7 +23,9 @@ def spread_labels(series: pl.Series, seed: int, buckets: int) -> Codes:
     if whole.null_count() > text.null_count():
         data = np.frombuffer(text.str.join("").item().encode(), np.uint8)
         lengths = text.str.len_bytes().fill_null(0).to_numpy()
-        keys = np.where(whole.is_null().to_numpy(), _fnv(data, lengths).view(np.int64), keys)
+        keys = np.where(
+            whole.is_null().to_numpy(), _fnv(data, read_only(lengths)).view(np.int64), keys
+        )
     codes = spread(keys, seed, buckets)
     codes[text.is_null().to_numpy()] = -1
     return codes

@@ -8,7 +8,16 @@ import polars as pl
 from ope.logs.encoders import MAX_LEVELS, Boolean, Category, Embedding, Encoder, Instant, Numeric
 from ope.logs.names import is_index, words
 from ope.logs.times import EPOCH_FLOOR, Clock, spells_dates
-from ope.logs.values import blank, flatten, holds_numbers, is_list, is_text, labels, numbers
+from ope.logs.values import (
+    blank,
+    flatten,
+    holds_lists,
+    holds_numbers,
+    is_list,
+    is_text,
+    labels,
+    numbers,
+)
 
 CONSTANT, ID, INDEX = "constant", "looks like an id", "a row index"
 
@@ -16,18 +25,21 @@ _UNIT = (
     "user|session|customer|visitor|client|account|member|device|cookie|patient|person|player|"
     "subscriber|household|subject|participant"
 )
+_NO_QUANTITY = 1e12  # whole numbers that are all this large count nothing
+_ENOUGH = 2_000  # cells, to tell numbers from text
 _FEW_ROWS = 20  # with fewer, a true feature may well differ in every row
 
 
 def choose_encoder(column: str, series: pl.Series) -> Encoder | str:
     """An encoder for the column, or the reason that none fits."""
     dtype = series.dtype
-    if isinstance(dtype, pl.List | pl.Array):
+    if holds_lists(series):
         items, lengths = flatten(series)
         widths = np.unique(lengths[lengths > 0])
-        if is_text(items.dtype) or not holds_numbers(items.dtype) or len(widths) != 1:
+        if len(widths) == 1 and are_numbers(items):
+            return Embedding(column, int(widths[0]))
+        if is_list(dtype):
             return "not lists of numbers of one length"
-        return Embedding(column, int(widths[0]))
     if isinstance(dtype, pl.Date | pl.Datetime | pl.Time):
         return Instant(column, Clock())
     if not holds_numbers(dtype):
@@ -36,26 +48,41 @@ def choose_encoder(column: str, series: pl.Series) -> Encoder | str:
         return Boolean(column)
     if not is_text(dtype):
         return Category(column) if _named_id(column) else Numeric(column)
-    distinct = series.unique().cast(pl.String)
+    distinct = series.unique(maintain_order=True).cast(pl.String)
     distinct = distinct.filter(~blank(distinct))
     if distinct.is_empty() or _named_id(column):
         return Category(column)
     if Boolean.spells(distinct):
         return Boolean(column)
-    coded = distinct.str.contains(r"^\s*0\d").any()  # 007 is a code
-    if not coded and np.isfinite(numbers(distinct.head(2000))).mean() >= 0.9:
-        return Numeric(column)
-    return Category(column)
+    return Numeric(column) if are_numbers(distinct) else Category(column)
 
 
-def objection(encoder: Encoder, series: pl.Series, of_actions: bool = False) -> str | None:
-    """Why a column that nobody named should not be a feature."""
+def are_numbers(series: pl.Series) -> bool:
+    """Text counts if nearly all of it spells numbers, and none is a code such as 007."""
+    if not is_text(series.dtype):
+        return holds_numbers(series.dtype)
+    text = series.head(_ENOUGH).cast(pl.String)
+    text = text.filter(~blank(text))
+    if text.str.contains(r"^\s*0\d").any():
+        return False
+    return bool(np.count_nonzero(~np.isnan(numbers(text))) >= 0.9 * len(text))
+
+
+def guess_encoder(column: str, series: pl.Series, of_actions: bool = False) -> Encoder | str:
+    """An encoder for a column that nobody named, or the reason that it should not be a feature."""
+    encoder = choose_encoder(column, series)
+    if isinstance(encoder, str):
+        return encoder
+    return _objection(encoder, series, of_actions) or encoder
+
+
+def _objection(encoder: Encoder, series: pl.Series, of_actions: bool) -> str | None:
     column = encoder.column
     if is_index(column):
         return INDEX
     if isinstance(encoder, Instant) or (is_text(series.dtype) and spells_dates(series)):
         return "a time"
-    if is_list(series.dtype):
+    if isinstance(encoder, Embedding):
         return CONSTANT if series.n_unique() == 1 else None
     if isinstance(encoder, Category):
         return _category_objection(column, labels(series), of_actions)
@@ -92,6 +119,8 @@ def _category_objection(column: str, text: pl.Series, of_actions: bool) -> str |
     levels, some = len(distinct), distinct.head(200)
     if _named_unit_id(column) or (_named_unit(column) and levels > _FEW_ROWS):
         return ID
+    if some.str.contains(r"^\d{1,2}:\d\d").all() and levels > MAX_LEVELS:
+        return "a time"
     unique = levels == len(text) and (of_actions or levels >= _FEW_ROWS or _named_id(column))
     if not unique and levels <= MAX_LEVELS:
         return None
@@ -108,7 +137,7 @@ def _number_objection(column: str, values: np.ndarray) -> str | None:
         return "a time"
     if not all((some == np.floor(some)).all() for some in (values[:100], values)):
         return None
-    if _named_unit(column) and len(np.unique(values)) > _FEW_ROWS:
+    if (_named_unit(column) or values.min() >= _NO_QUANTITY) and len(np.unique(values)) > _FEW_ROWS:
         return ID
     if len(values) < _FEW_ROWS or values.max() - values.min() < len(values) - 1:
         return None

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ope.arrays import Codes, Counts
+from ope.arrays import Codes, Counts, read_only
 from ope.compiled import kernel
 from ope.logs.values import is_text, labels
 
@@ -31,10 +31,9 @@ def look_up(series: pl.Series, known: tuple[str, ...]) -> Codes:
 
 def _encode(series: pl.Series, codes: dict[str, int], grow: bool) -> Codes:
     # Only one cell of each distinct value is turned into text.
-    if series.null_count() == len(series):
-        return np.full(len(series), -1, np.int32)
     series = series.alias("")
     keys, low, span = _keys(series)
+    keys = read_only(keys)
     slots, firsts = _first_cells(keys, low, span)
     found = labels(series.gather(firsts)).to_list()
     if grow:
@@ -48,22 +47,23 @@ def _encode(series: pl.Series, codes: dict[str, int], grow: bool) -> Codes:
 
 def _keys(series: pl.Series) -> tuple[Counts, int, int]:
     """Integers in [low, low + span) that are equal only where the cells are."""
+    if series.null_count() == len(series):
+        return np.zeros(len(series), np.int64), 0, 1
     if is_text(series.dtype):
         if series.dtype == pl.String:
             series = series.cast(pl.Categorical(pl.Categories.random()))
         series = series.to_physical()
-    if series.dtype.is_integer():
-        whole = series.cast(pl.Int64, strict=False)
-        if whole.null_count() == series.null_count():
-            missing = whole.null_count() > 0
-            keys = (whole.fill_null(strategy="min") if missing else whole).to_numpy()
-            low, high = int(keys.min()), int(keys.max())
-            if high - low < DIRECT_SPAN and high < 2**62:
-                if missing:
-                    keys = whole.fill_null(high + 1).to_numpy()
-                return keys, low, high - low + 2
-    if not (series.dtype.is_integer() or series.dtype.is_float()):
+    wide = isinstance(series.dtype, pl.Int128 | pl.UInt128)
+    if wide or not (series.dtype.is_integer() or series.dtype.is_float()):
         return _keys(labels(series))
+    values = series.drop_nulls().to_numpy()
+    low, high = values.min().item(), values.max().item()
+    if high - low < DIRECT_SPAN and abs(low) < 2**52:  # false if there is a NaN
+        keys = values.astype(np.int64, copy=False)
+        if series.dtype.is_integer() or (keys == values).all():
+            if series.null_count():
+                keys = series.cast(pl.Int64).fill_null(int(high) + 1).to_numpy()
+            return keys, int(low), int(high - low) + 2
     distinct = series.unique()
     places = series.replace_strict(distinct, pl.Series(np.arange(len(distinct))))
     return places.to_numpy(), 0, len(distinct)

@@ -110,13 +110,13 @@ class Log:
         findings = self._features.findings
         chunk, frame = replace(findings.preview, frame=None), findings.preview.frame
         assert frame is not None
-        frame = frame[[*self.features, *self.id_columns]]
+        frame = pl.DataFrame([frame[column] for column in (*self.features, *self.id_columns)])
         if self._keep is not None:
             kept = np.flatnonzero(self._keep[chunk.group])
             chunk, frame = chunk.take(kept), frame[kept] if frame.width else frame
         if self._model is not None and len(chunk):
-            chunk = in_row_order(list(self._chunks(False, (), None, findings.plan.positions)))
-        return replace(chunk, frame=frame if frame.width else None)
+            chunk = in_row_order(list(self._chunks(False, (), None, findings.positions)))
+        return replace(chunk, frame=frame if frame.width else pl.DataFrame(height=len(chunk)))
 
     def chunks(
         self, *, context: bool = False, columns: Sequence[str] = (), part: int | None = None

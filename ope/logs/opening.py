@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ope.errors import LogError, listing
+from ope.errors import LimitError, LogError, listing
 from ope.logs.action_table import ActionTable, read_action_table
 from ope.logs.decoder import Piece
 from ope.logs.features import Features, Findings
@@ -17,7 +17,8 @@ from ope.logs.scratch import Shelf
 from ope.logs.sources import open_table
 from ope.logs.store import Store
 
-MEMORY_BYTES = 400 * 2**20  # of decoded rows; the rest wait in a scratch file
+MEMORY_BYTES = 400 * 2**20  # of decoded rows; more than that go to a scratch file
+_MANY_ACTIONS = 200
 
 
 def open_log(source: Any, options: LogOptions, seed: int = 0) -> Log:
@@ -25,10 +26,12 @@ def open_log(source: Any, options: LogOptions, seed: int = 0) -> Log:
     with ExitStack() as on_failure:
         table = open_table(source, options)
         on_failure.callback(table.close)
-        shelf = on_failure.enter_context(Shelf[Piece](MEMORY_BYTES))
         if not sum(table.part_rows):
             raise LogError(f"{table.name} has no rows. Check the export, or the query.")
         options, notes = resolve(table, options)
+        # Holding a small share of a long log would save little, and later stages need the room.
+        fits = 8 * len(role_columns(options)) * sum(table.part_rows) <= MEMORY_BYTES
+        shelf = on_failure.enter_context(Shelf[Piece](MEMORY_BYTES if fits else 0))
         store = Store(table, options, seed, shelf)
         _check_whole(store, options)
         log = _log(store, options, [*table.notes, *notes])
@@ -44,6 +47,12 @@ def _check_whole(store: Store, options: LogOptions) -> None:
         raise LogError(
             f"Every row of {name} has the same action, '{store.actions[0]}', so it cannot say "
             f"what another would earn. Is '{options.action}' the right column for --action?"
+        )
+    shared = options.available, options.action_table, options.action_features
+    if len(store.actions) > max(0.9 * store.rows, _MANY_ACTIONS) and all(x is None for x in shared):
+        raise LimitError(
+            f"Column '{options.action}' has {len(store.actions):,} different values in "
+            f"{store.rows:,} rows, so it looks like an id. Name the action with --action."
         )
     if census.high["weight"] == 0:
         raise LogError(f"Every weight in '{options.weight}' is 0. Name another with --weight.")

@@ -9,18 +9,17 @@ import polars as pl
 from ope.arrays import Counts
 from ope.errors import LimitError, LogError, SettingError
 from ope.limits import MAX_FEATURES
-from ope.logs import action_features
-from ope.logs.action_features import Block
+from ope.logs.action_features import Block, guess_blocks, named_blocks
 from ope.logs.chunk import Chunk
 from ope.logs.encoders import Category, Encoder, Instant
-from ope.logs.kinds import CONSTANT, ID, choose_encoder, named_like_id, objection
+from ope.logs.kinds import CONSTANT, ID, choose_encoder, guess_encoder, named_like_id
 from ope.logs.names import find_columns, is_glob, is_index, split_patterns, usual_columns
 from ope.logs.options import LogOptions
 from ope.logs.roles import is_none, pool_columns, role_columns
 from ope.logs.sampling import preview_positions
 from ope.logs.store import Store
 from ope.logs.times import find_clock, spells_dates
-from ope.logs.values import cells, flatten, holds_numbers, is_list, is_scalar, is_text
+from ope.logs.values import cells, flatten, holds_lists, is_list, is_scalar, is_text
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Plan:
     left_out: dict[str, str]
     id_columns: tuple[str, ...]
     details: dict[str, str]  # what the preview says of each feature
-    positions: Counts  # of the preview's rows
+    numbers_per_row: int  # which settled the length of the preview
 
 
 def make_plan(store: Store, options: LogOptions) -> tuple[Plan, Chunk]:
@@ -41,11 +40,10 @@ def make_plan(store: Store, options: LogOptions) -> tuple[Plan, Chunk]:
     # Breaking a result down by a column must not change the result.
     taken = {column for role, column in role_columns(options).items() if role != "by"}
     free = [column for column in schema if column not in taken]
-    groups = []
+    blocks: list[Block] = []
     if options.action_features is not None and not is_none(options.action_features):
-        groups = action_features.named_columns(options.action_features, free)
-    blocks = [block for group in groups for block in _named_blocks(store, group)]
-    free = [column for column in free if not any(column in group for group in groups)]
+        blocks, claimed = named_blocks(store, options.action_features, free)
+        free = [column for column in free if column not in claimed]
 
     named = None if options.features is None else _named_features(options, schema.names(), free)
     if named is None:
@@ -53,8 +51,8 @@ def make_plan(store: Store, options: LogOptions) -> tuple[Plan, Chunk]:
     else:
         check_width(len(named), "--features")
         candidates = named + [c for c in free if c not in named and _could_be_id(c, schema[c])]
-    positions = preview_positions(store, _numbers_per_row(store, candidates))
-    preview = gather(store, candidates, positions)
+    width = _numbers_per_row(store, candidates)
+    preview = gather(store, candidates, preview_positions(store, width))
     assert preview.frame is not None
 
     left_out: dict[str, str] = {}
@@ -63,9 +61,7 @@ def make_plan(store: Store, options: LogOptions) -> tuple[Plan, Chunk]:
             left_out |= dict.fromkeys(usual_columns(role, free), f"named like the {role}")
         left_out |= dict.fromkeys(pool_columns(schema, free), "named like the available actions")
         if options.action_features is None:
-            blocks, refused = action_features.guess_blocks(
-                preview.frame, preview.action, store.actions
-            )
+            blocks, refused = guess_blocks(preview.frame, preview.action, store.actions)
             left_out |= refused
     used = {column for block in blocks for column in block.columns}
 
@@ -74,21 +70,22 @@ def make_plan(store: Store, options: LogOptions) -> tuple[Plan, Chunk]:
         if column in used or column in left_out:
             continue
         series = cells(preview.frame, column)
-        encoder = choose_encoder(column, series)
         if named is not None and column in named:
-            encoders[column] = _insist(store, options, column, encoder, series)
+            encoders[column] = _insist(store, options, column, series)
             continue
-        reason = encoder if isinstance(encoder, str) else objection(encoder, series)
-        if reason == CONSTANT and named is None and len(preview) < store.rows:
-            reason = CONSTANT if _is_constant(store, column, series) else None
-        if reason == ID:
+        verdict = guess_encoder(column, series)
+        if verdict == ID:
             ids.append(column)
-        if named is None and reason:
-            left_out[column] = reason
-        elif named is None and not isinstance(encoder, str):
-            encoders[column] = encoder
+        if named is not None:
+            continue
+        if verdict == CONSTANT and len(preview) < store.rows and _varies(store, column, series):
+            verdict = choose_encoder(column, series)
+        if isinstance(verdict, str):
+            left_out[column] = verdict
+        else:
+            encoders[column] = verdict
     details = {c: _first_look(encoder, cells(preview.frame, c)) for c, encoder in encoders.items()}
-    return Plan(encoders, blocks, left_out, tuple(ids), details, positions), preview
+    return Plan(encoders, blocks, left_out, tuple(ids), details, width), preview
 
 
 def gather(store: Store, columns: Sequence[str], positions: Counts) -> Chunk:
@@ -134,36 +131,9 @@ def _named_features(options: LogOptions, columns: list[str], free: list[str]) ->
     return list(dict.fromkeys(named))
 
 
-def _named_blocks(store: Store, columns: list[str]) -> list[Block]:
-    schema, blocks = store.table.schema, []
-    for column in columns:
-        dtype = schema[column]
-        while isinstance(dtype, pl.List | pl.Array):
-            dtype = dtype.inner  # type: ignore[assignment]
-        if not holds_numbers(dtype) or (is_text(dtype) and not _spells_numbers(store, column)):
-            raise LogError(
-                f"Column '{column}' holds {schema[column]}, and --action-features takes numbers. "
-                "Categories of actions go in --action-table."
-            )
-        if is_list(schema[column]):
-            batches = store.batches([column], MAX_FEATURES)
-            blocks.append(action_features.list_block(column, batches, len(store.actions)))
-    if scalars := [column for column in columns if not is_list(schema[column])]:
-        blocks += action_features.scalar_blocks(scalars, store.actions)
-    return blocks
-
-
-def _spells_numbers(store: Store, column: str) -> bool:
-    series = cells(next(store.batches([column])).frame, column)
-    return series.null_count() == len(series) or not isinstance(
-        choose_encoder("", series), Category | str
-    )
-
-
-def _insist(
-    store: Store, options: LogOptions, column: str, encoder: Encoder | str, series: pl.Series
-) -> Encoder:
+def _insist(store: Store, options: LogOptions, column: str, series: pl.Series) -> Encoder:
     """The encoder of a feature that the user named."""
+    encoder = choose_encoder(column, series)
     if isinstance(encoder, str):
         raise LogError(f"Column '{column}' cannot be a feature: {encoder}. Change --features.")
     if is_text(series.dtype) and spells_dates(series):
@@ -179,21 +149,25 @@ def _could_be_id(column: str, dtype: pl.DataType) -> bool:
 
 def _numbers_per_row(store: Store, columns: list[str]) -> int:
     count = len(columns) + store.mask_bytes // 8
-    if lists := [column for column in columns if is_list(store.table.schema[column])]:
-        frame = next(store.batches(lists, positions=np.arange(100))).frame
-        count += sum(int(flatten(cells(frame, column))[1].max()) for column in lists)
+    schema = store.table.schema
+    if wide := [
+        column for column in columns if is_list(schema[column]) or schema[column] == pl.String
+    ]:
+        frame = next(store.batches(wide, positions=np.arange(100))).frame
+        lists = [series for column in wide if holds_lists(series := cells(frame, column))]
+        count += sum(int(flatten(series)[1].max()) for series in lists)
     return count
 
 
-def _is_constant(store: Store, column: str, seen: pl.Series) -> bool:
+def _varies(store: Store, column: str, seen: pl.Series) -> bool:
     """A rare flag is constant in the preview, and is a feature all the same."""
     known = seen.drop_nulls().unique()
     for batch in store.batches([column]):
         values = cells(batch.frame, column).drop_nulls().unique()
         known = known if len(known) else values.head(1)
         if pl.concat([known, values]).n_unique() > len(known):
-            return False
-    return True
+            return True
+    return False
 
 
 def _first_look(encoder: Encoder, series: pl.Series) -> str:

@@ -1,6 +1,6 @@
 """The actions on offer in each row."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -63,13 +63,24 @@ def find_separator(batches: Iterable[pl.Series]) -> str | None:
     return " " if spaced else None
 
 
-def list_items(series: pl.Series, separator: str | None) -> tuple[pl.Series, Counts]:
-    """The items of all lists in turn, and each list's length."""
+def read_pools(
+    series: pl.Series, separator: str | None, code: Callable[[pl.Series], Codes]
+) -> Pools:
     if is_list(series.dtype):
-        return flatten(series)
+        items, lengths = flatten(series)
+        return Pools.of(lengths, code(items))
     if not is_text(series.dtype):
-        return series, np.ones(len(series), np.int64)
-    text = series.cast(pl.String).str.replace(r"(?s)^\s*[\[({](.*)[\])}]\s*$", "${1}")
+        return Pools.of(np.ones(len(series), np.int64), code(series))
+    # The same list tends to stand for many rows, and is split only once.
+    text = series.cast(pl.String).fill_null("")
+    distinct = text.unique(maintain_order=True)
+    items, lengths = _split(distinct, separator)
+    rows = text.replace_strict(distinct, pl.Series(np.arange(len(distinct)))).to_numpy()
+    return Pools.of(lengths, code(items)).take(rows)
+
+
+def _split(text: pl.Series, separator: str | None) -> tuple[pl.Series, Counts]:
+    text = text.str.replace(r"(?s)^\s*[\[({](.*)[\])}]\s*$", "${1}")
     mark = {None: "", " ": r"\s"}.get(separator, separator)
     bare = rf"[^{mark}\s][^{mark}]*" if mark else r"\S.*"
     items, lengths = flatten(text.str.extract_all(rf"""'[^']*'|"[^"]*"|{bare}"""))

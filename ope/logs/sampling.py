@@ -9,7 +9,7 @@ PREVIEW_ROWS = 65_536
 PREVIEW_BYTES = 128 * 2**20
 _RUNS = 64
 _READ_THROUGH = 2**21  # rows; in a longer log, reaching the middle of each part costs too much
-_PARTS = 16
+_PARTS, _FEWEST_PARTS = 16, 4
 
 
 def preview_positions(store: Store, numbers_per_row: int) -> Counts:
@@ -18,7 +18,7 @@ def preview_positions(store: Store, numbers_per_row: int) -> Counts:
     if store.rows <= size:
         return np.arange(store.rows)
     bounds = np.unique(store.part_starts)
-    if store.rows > _READ_THROUGH and len(bounds) > _PARTS // 2:
+    if store.rows > _READ_THROUGH and len(bounds) > _FEWEST_PARTS:
         parts = np.unique(np.linspace(0, len(bounds) - 2, _PARTS).astype(np.int64))
         starts, length = bounds[parts], size // len(parts)
         return np.unique(np.minimum(starts[:, None] + np.arange(length), store.rows - 1))
@@ -36,4 +36,4 @@ def sample_ranks(store: Store, rows: int, size: int) -> Counts:
 
 
 def _in_file_order(ranks: Counts, rows: int, store: Store) -> Counts:
-    return rows - 1 - ranks[::-1] if store.census.newest_first else ranks
+    return rows - 1 - ranks[::-1] if store.newest_first else ranks

@@ -62,7 +62,7 @@ class Store:
                 self._piece_starts.append(census.rows)
             self.part_starts.append(census.rows)
             self._part_pieces.append(len(shelf))
-        self.rows = census.rows
+        self.rows, self.newest_first = census.rows, census.newest_first
         self.actions, self._action_index, self.first_seen = census.actions()
         self.segments, self._segment_index = census.segments()
         self.mask_bytes = 0 if options.available is None else len(self.actions)
@@ -73,7 +73,7 @@ class Store:
             self.constant_propensity = 1 / len(self.actions)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_shelf": None}
+        return {**vars(self), "_shelf": None, "census": None}
 
     def close(self) -> None:
         """Only the store that opened the table may close it: a copy shares its scratch files."""
@@ -131,7 +131,7 @@ class Store:
             at, row = wanted, start + wanted
         if piece.kept is not None:
             at = piece.kept[at]
-        if self.census.newest_first:
+        if self.newest_first:
             row = self.rows - 1 - row
 
         arrays = {name: values[at] for name, values in piece.arrays.items()}

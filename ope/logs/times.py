@@ -37,7 +37,7 @@ _YEAR_LAST = r"^\D*?(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+\d{2}"
 class Clock:
     """How one column's cells are read."""
 
-    day_first: bool = False
+    order: str | None = None  # of day and month; None if no cell depends on it
     per_second: float = 1.0
 
     def seconds(self, series: pl.Series) -> Floats:
@@ -58,7 +58,9 @@ class Clock:
     def _spelled(self, text: pl.Series) -> Floats:
         parts = tidy(text).str.extract_groups(_SPELLING).struct.unnest()
         dates = parts["date"].drop_nulls().unique()
-        starts = pl.Series([_day_start(date, self.day_first) for date in dates], dtype=pl.Float64)
+        starts = pl.Series(
+            [_day_start(date, self.order == "dmy") for date in dates], dtype=pl.Float64
+        )
 
         def number(name: str) -> pl.Expr:
             return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
@@ -88,13 +90,13 @@ def find_clock(column: str, batches: Iterable[pl.Series], date_order: str | None
         if np.isfinite(counted).mean() > 0.5:
             size = np.median(counted[np.isfinite(counted)])
             per_second = next((unit for unit in (1e9, 1e6, 1e3) if size >= EPOCH_FLOOR * unit), 1.0)
-            return Clock(date_order == "dmy", per_second)
+            return Clock(date_order, per_second)
         if date_order or not is_text(series.dtype):
-            return Clock(date_order == "dmy")
+            return Clock(date_order)
         pair = series.cast(pl.String).str.extract_groups(_YEAR_LAST).struct.unnest()
         first, second = (numbers(part) for part in pair)
         if len(telling := np.flatnonzero((first > 12) != (second > 12))):
-            return Clock(bool(first[telling[0]] > 12))
+            return Clock("dmy" if first[telling[0]] > 12 else "mdy")
         if unclear is None and len(differing := np.flatnonzero(np.abs(first - second) > 0)):
             unclear = series[int(differing[0])]
     if unclear is not None:
@@ -111,7 +113,7 @@ def spells_dates(series: pl.Series) -> bool:
     text = text.filter(~blank(text))
     if text.is_empty() or not text.str.contains(r"\d[-/.,: T]").any():
         return False
-    dated = np.isfinite(Clock(True).seconds(text)) | np.isfinite(Clock(False).seconds(text))
+    dated = np.any([np.isfinite(Clock(order).seconds(text)) for order in DATE_ORDERS], axis=0)
     return bool((dated & np.isnan(_plain_numbers(text))).mean() >= 0.5)
 
 

@@ -25,7 +25,7 @@ def is_list(dtype: pl.DataType) -> bool:
 
 
 def is_scalar(dtype: pl.DataType) -> bool:
-    return not (dtype.is_nested() or dtype.is_object())
+    return not (dtype.is_nested() or dtype.is_object() or isinstance(dtype, pl.BaseExtension))
 
 
 def holds_numbers(dtype: pl.DataType) -> bool:
@@ -94,9 +94,21 @@ def labels(series: pl.Series) -> pl.Series:
     return text.str.replace(r"^(-?(?:0|[1-9]\d*))\.0+$", "${1}").replace("", None)
 
 
+def holds_lists(series: pl.Series) -> bool:
+    """Whether the cells are lists, or text such as `[0.5, 2]`."""
+    if not is_text(series.dtype):
+        return is_list(series.dtype)
+    some = series.drop_nulls().head(200).cast(pl.String)
+    some = some.filter(~blank(some))
+    return len(some) > 0 and bool(some.str.contains(r"(?s)^\s*\[.*\]\s*$").all())
+
+
 def flatten(series: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The items of all lists in turn, and each list's length. A null list has none."""
-    if isinstance(series.dtype, pl.Array):
+    if is_text(series.dtype):  # numbers in brackets, which is how a CSV file holds a list
+        text = series.cast(pl.String)
+        series = text.set(pl.Series(blank(text)), None).str.extract_all(r"[^\s,;\[\]]+")
+    elif isinstance(series.dtype, pl.Array):
         series = series.arr.to_list()
     lengths = series.list.len().fill_null(0).to_numpy().astype(np.int64)
     return series.explode(empty_as_null=False, keep_nulls=False), lengths
