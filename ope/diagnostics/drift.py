@@ -1,0 +1,86 @@
+"""Whether an action's reward changes over time."""
+
+import numpy as np
+
+from ope.arrays import Floats
+from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.significance import (
+    FALSE_ALARMS,
+    by_unit,
+    chance_of_largest,
+    chance_of_sums,
+    ratio,
+    scores,
+)
+from ope.logs import Log
+from ope.models.survey import PERIODS, ROWS, W2, W2R, W2R2, WR, Survey, W
+
+FEWEST = 10  # effective rows on each side of a comparison
+TOLERANCE = 0.02  # of the action's mean or standard deviation, whichever is smaller
+
+# Each is compared with the rest of the log: single periods, longer stretches, and beginnings.
+WINDOWS = np.array(
+    [(start, start + 1) for start in range(PERIODS)]
+    + [(start, start + n) for n in (4, 10, 20) for start in range(n // 2, PERIODS - n, n // 2)]
+    + [(0, end) for end in range(2, PERIODS, 2)]
+)
+
+
+def check_drift(log: Log, survey: Survey, order: str) -> list[Caveat]:
+    if not log.timed:
+        return []
+    running = np.cumsum(np.concatenate([np.zeros_like(survey.periods[:1]), survey.periods]), 0)
+    whole = running[-1][:, None]
+    inside = (running[WINDOWS[:, 1]] - running[WINDOWS[:, 0]]).swapaxes(0, 1)
+    outside = whole - inside
+    z = _contrasts(log, survey, whole, inside, outside)  # actions × windows
+    chances = chance_of_largest(z), chance_of_sums(z), chance_of_sums(z[:, :PERIODS].T)
+    if min(chances[0] / 0.6, chances[1] / 0.2, chances[2] / 0.2) >= FALSE_ALARMS:
+        return []
+
+    at = np.unravel_index(np.nanargmax(z), z.shape)
+    rows = running[:, :, ROWS].sum(axis=1)
+    start, end = rows[WINDOWS[at[1]]] / rows[-1]
+    message = (
+        f"Rewards change over time: action '{log.actions[at[0]]}' averages "
+        f"{_mean(inside[at]):.4g} between {start:.0%} and {end:.0%} of the way through the log, "
+        f"and {_mean(outside[at]):.4g} elsewhere. "
+    )
+    if order == "time":
+        message += "The values hold for this stretch of time, and may not for the next. "
+    else:
+        message += "Only a replay in time order shows what that costs a learner: use --order time. "
+    message += "sw-ucb, d-ucb, cd-ucb and kalman-ucb follow a change."
+    return [Caveat("drift", message, undermines=order != "time")]
+
+
+def _contrasts(log: Log, survey: Survey, whole: Floats, inside: Floats, outside: Floats) -> Floats:
+    """Weighted means, so that a logger that changes whom it shows an action is not drift."""
+    mean, share = _mean(whole), ratio(inside[..., W], whole[..., W])
+    squares = _squares(whole, mean)
+    # A side that lacks its share of rare rewards, or of heavy weights, understates its variance.
+    variance = (1 - share) ** 2 * np.maximum(_squares(inside, mean), share * squares)
+    variance += share**2 * np.maximum(_squares(outside, mean), (1 - share) * squares)
+    freedom = None
+    if log.options.unit is not None:
+        clusters = survey.clusters[survey.offered.any(axis=1), :, None]
+        widened = by_unit(squares, clusters[..., WR] - mean * clusters[..., W])
+        variance, freedom = variance * ratio(widened, squares), len(clusters) - 1
+    slack = TOLERANCE * np.minimum(np.abs(mean), np.sqrt(ratio(squares, whole[..., W2])))
+    change = np.maximum(np.abs(_mean(inside) - _mean(outside)) - slack, 0)
+    enough = (_effective_rows(inside) >= FEWEST) & (_effective_rows(outside) >= FEWEST)
+    return scores(change * share * (1 - share) * whole[..., W], variance * enough, freedom)
+
+
+def _mean(sums: Floats) -> Floats:
+    return ratio(sums[..., WR], sums[..., W])
+
+
+def _effective_rows(sums: Floats) -> Floats:
+    return ratio(sums[..., W] ** 2, sums[..., W2])
+
+
+def _squares(sums: Floats, mean: Floats) -> Floats:
+    """Σ w²(r − mean)², kept above its rounding error."""
+    squares = sums[..., W2R2] - 2 * mean * sums[..., W2R] + mean**2 * sums[..., W2]
+    return np.maximum(squares, 1e-13 * sums[..., W2R2])

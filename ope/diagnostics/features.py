@@ -1,0 +1,74 @@
+"""Features that cannot have been known before the action was chosen."""
+
+import numpy as np
+import polars as pl
+
+from ope.arrays import Floats
+from ope.diagnostics.balance import Balance
+from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.propensity import has_logged_propensity
+from ope.diagnostics.restating import Restating
+from ope.diagnostics.significance import FALSE_ALARMS
+from ope.logs import Log
+from ope.logs.labels import Codebook
+from ope.logs.names import quoted
+from ope.logs.values import cells, is_list, is_text, numbers
+
+FEWEST = 30  # rows; among fewer, any pattern may be chance
+UNBALANCED = "differs between the actions more than the propensities allow"
+
+
+def screen_features(log: Log) -> tuple[Log, list[Caveat]]:
+    """The log without its suspects, unless the user named them, and a warning that lists them."""
+    suspects = _suspects(log)
+    if not suspects:
+        return log, []
+    findings = "; ".join(
+        f"{quoted([column for column in suspects if suspects[column] == reason])} ({reason})"
+        for reason in dict.fromkeys(suspects.values())
+    )
+    if log.features_named:
+        message = (
+            f"Kept as named, but probably not known before the action: {findings}. A policy or "
+            "model that sees an outcome looks better than it is. Take it out of --features."
+        )
+    else:
+        message = (
+            f"Left out of the features, as probably not known before the action: {findings}. "
+            "Name the true features with --features."
+        )
+    if UNBALANCED in suspects.values():
+        message += (
+            " If a column that differs was known beforehand, the logger went by it and the "
+            "propensities are wrong: see --propensity estimate."
+        )
+    caveat = Caveat("suspect-feature", message, undermines=log.features_named)
+    return log if log.features_named else log.without_features(suspects), [caveat]
+
+
+def _suspects(log: Log) -> dict[str, str]:
+    if not log.features or len(log.preview) < FEWEST:
+        return {}
+    preview, level = log.preview, FALSE_ALARMS / len(log.features)
+    assert preview.frame is not None
+    restating = Restating(preview, level / 100)
+    balance = None
+    if has_logged_propensity(log):
+        balance = Balance(preview, len(log.actions), log.options.unit is not None)
+    suspects = {}
+    for column in log.features:
+        series = cells(preview.frame, column)
+        values, ordered = _values(series), not is_text(series.dtype)
+        if reason := restating.reason(values, ordered):
+            suspects[column] = reason
+        elif balance is not None and balance.chance(values, ordered) < level:
+            suspects[column] = UNBALANCED
+    return suspects
+
+
+def _values(series: pl.Series) -> Floats:
+    """One number for each cell, NaN where it is missing: a category's code, or a list's mean."""
+    if is_text(series.dtype):
+        codes = Codebook().encode(series)
+        return np.where(codes < 0, np.nan, codes)
+    return series.to_numpy().mean(axis=1) if is_list(series.dtype) else numbers(series)

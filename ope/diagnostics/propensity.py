@@ -1,0 +1,88 @@
+"""Whether the propensities can be those of the logger."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ope.arrays import Floats
+from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.significance import (
+    FALSE_ALARMS,
+    by_unit,
+    chance_of_largest,
+    ratio,
+    scores,
+    weight_variance,
+)
+from ope.logs import Log
+from ope.models.survey import ROWS, W2, Survey, W
+
+if TYPE_CHECKING:
+    from ope.models.propensity import PropensityFit
+
+TOLERANCE = 0.02  # rounding, as of 1/6 to 0.17, leaves gaps of this size
+RULED_OUT = 0.3  # the share of the alternatives that a logger must shun to look deterministic
+
+
+def has_logged_propensity(log: Log) -> bool:
+    return log.has_propensity and log.options.propensity != "estimate"
+
+
+def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
+    """Under true propensities, an action's weights 1/p add up to the rows that offer it."""
+    if not has_logged_propensity(log):
+        return []
+    totals, offered = survey.totals, survey.offered.sum(axis=0)
+    weights, squares = totals[:, W], totals[:, W2]
+    per_row = totals[:, ROWS].sum() / log.rows
+    heaviest = max(per_row / log.min_propensity, ratio(squares, weights).max())
+    variance = weight_variance(squares - per_row * weights, weights, offered, heaviest)
+    freedom = None
+    if log.options.unit is not None:
+        used = survey.offered.any(axis=1)
+        residuals = survey.clusters[used, :, W] - ratio(weights, offered) * survey.offered[used]
+        variance, freedom = by_unit(variance, residuals), int(used.sum()) - 1
+    each = scores(_beyond_rounding(weights, offered), variance, freedom)
+
+    # With many actions, only their sum shows a common error. An action is known only if it was
+    # logged, which inflates that sum by just what the actions logged once are expected to weigh.
+    once = weights[weights**2 <= squares * (1 + 1e-9)].sum()
+    nearest = np.clip(offered.sum(), weights.sum() - once, weights.sum())
+    overall = scores(_beyond_rounding(nearest, offered.sum()), variance.sum(), freedom)
+
+    if chance_of_largest(each) < FALSE_ALARMS * 0.8:
+        worst = int(np.nanargmax(each))
+        subject, times = f"action '{log.actions[worst]}'", weights[worst] / offered[worst]
+    elif chance_of_largest(np.atleast_1d(overall)) < FALSE_ALARMS * 0.2:
+        subject, times = "the average action", weights.sum() / offered.sum()
+    else:
+        return []
+    pools = "" if log.has_available else ", and pass --available if actions come and go"
+    message = (
+        f"The propensities do not fit the log: {subject} was logged {times:.2f} times as often "
+        "as they imply, so the estimates are biased. Check that they are the chance of the logged "
+        f"action and that no rows were filtered out{pools}. Failing that, use "
+        "--propensity estimate."
+    )
+    return [Caveat("propensity-mismatch", message, undermines=True)]
+
+
+def _beyond_rounding(weights: Floats, offered: Floats) -> Floats:
+    return np.maximum(np.abs(weights - offered) - TOLERANCE * offered, 0)
+
+
+def describe_estimate(fit: "PropensityFit") -> list[Caveat]:
+    message = f"The propensities are estimates ({fit.description}). "
+    deterministic = fit.ruled_out > RULED_OUT
+    if deterministic:
+        message += (
+            f"The logger looks deterministic: it all but rules out {fit.ruled_out:.0%} of the "
+            "alternatives to its choice, and no weighting can say what those would earn. Use -e dm "
+            "with a reward model that you trust, or log with some randomness."
+        )
+    else:
+        message += (
+            f"If the logger went by anything but {fit.inputs}, the values are biased, and the "
+            "intervals do not allow for it. Record the true propensities if you can."
+        )
+    return [Caveat("estimated-propensity", message, undermines=deterministic)]
