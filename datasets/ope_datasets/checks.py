@@ -21,8 +21,8 @@ def whole(name: str, value: Any, least: int = 0, limit: int = 2**62) -> int:
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    real = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e100
-    if not (real and low <= value <= high):
+    real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (real and max(low, -1e100) <= value <= min(high, 1e100)):
         span = f" from {low:g}" * (low > -math.inf) + f" to {high:g}" * (high < math.inf)
         raise SettingError(f"{name} must be a finite number{span}, not {value!r}.")
     return float(value)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 from numpy.random import Generator
 
 from ope.arrays import Floats
@@ -19,6 +20,7 @@ from ope_datasets.generation import as_frame, log_options, steps_at_once
 from ope_datasets.loggers import UniformLogger
 
 REFERENCE_ROWS = 2**15
+ROWS_PER_ACTION = 4  # with fewer, the action column could be taken for an id
 
 # One replicate of one policy: from the next scene to its expected reward at each step.
 Player = Callable[[Scene], Floats]
@@ -26,12 +28,15 @@ Player = Callable[[Scene], Floats]
 
 def reference_log(world: World) -> Log:
     """A log that shows every action, for the features' scales and for binding fixed policies."""
-    count, rng = len(world.actions), np.random.default_rng(0)
-    rows = max(count, min(REFERENCE_ROWS, steps_at_once(world)))
-    action = (np.arange(rows) % count).astype(np.int32)
-    scene = world.draw(progress_of(0, rows, rows), rng)._replace(available=None)
-    frame = as_frame(world, scene, action, np.full(rows, 1 / count))
-    return open_log(frame, LogOptions(**log_options(world) | {"available": None, "unit": None}))
+    count, steps = len(world.actions), min(REFERENCE_ROWS, steps_at_once(world))
+    scene = world.draw(progress_of(0, steps, steps), np.random.default_rng(0))
+    frame = as_frame(
+        world, scene._replace(available=None), np.zeros(steps, np.int32), np.ones(steps)
+    )
+    rows = np.arange(max(steps, ROWS_PER_ACTION * count))
+    frame = frame[rows % steps].with_columns(action=pl.Series(world.actions).gather(rows % count))
+    options = replace(LogOptions(**log_options(world)), available=None, unit=None)
+    return open_log(frame, options)
 
 
 def setup_in(log: Log, horizon: int, reward_range: tuple[float, float], cost: bool) -> Setup:
@@ -70,6 +75,6 @@ def fixed_player(rule: Rule, world: World, rng: Generator) -> Player:
                 "A fixed policy chose an action that the world lacks. "
                 f"Its actions are {listing(world.actions)}."
             )
-        return scene.means[steps, choices]
+        return scene.means[steps, choices.astype(np.intp)]
 
     return expected
