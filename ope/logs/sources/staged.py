@@ -15,7 +15,7 @@ from ope.logs.sources.failures import reading
 from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, gaps, unite
 from ope.logs.table import Table
 
-MEMORY_BYTES = 256 * 2**20
+MEMORY_BYTES = 128 * 2**20
 
 
 class Spool:
