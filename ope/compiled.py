@@ -1,4 +1,4 @@
-"""The two ways in which numba is used here."""
+"""The ways in which numba is used here."""
 
 from collections.abc import Callable
 from functools import cache
@@ -17,6 +17,11 @@ def kernel(function: F, **options: Any) -> F:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no writable cache folder
         return cast(F, numba.njit(**options)(function))
+
+
+def bare_kernel(function: F) -> F:
+    """A kernel that may not allocate, and so need not count references to the arrays it slices."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: F) -> F:

@@ -55,7 +55,7 @@ class Log:
     _features: Features = field(repr=False)
     _roles: dict[str, tuple[str, str]] = field(repr=False)
     _notes: tuple[str, ...] = field(repr=False)
-    _keep: Mask | None = field(default=None, repr=False)
+    _keep: Callable[[Chunk], Mask] | None = field(default=None, repr=False)
     _model: Callable[[Chunk], Floats] | None = field(default=None, repr=False)
     _model_context: Context | None = field(default=None, repr=False)
 
@@ -112,7 +112,7 @@ class Log:
         assert frame is not None
         frame = pl.DataFrame([frame[column] for column in (*self.features, *self.id_columns)])
         if self._keep is not None:
-            kept = np.flatnonzero(self._keep[chunk.group])
+            kept = np.flatnonzero(self._keep(chunk))
             chunk, frame = chunk.take(kept), frame[kept] if frame.width else frame
         if self._model is not None and len(chunk):
             chunk = in_row_order(list(self._chunks(False, (), None, findings.positions)))
@@ -161,8 +161,14 @@ class Log:
 
     def restrict(self, keep: Mask) -> Self:
         """A view of the rows whose group is kept."""
-        keep = np.array(keep, np.bool_) if self._keep is None else self._keep & keep
-        return replace(self, _keep=keep)._recounted()
+        groups = np.array(keep, np.bool_)
+        return self.where(lambda chunk: groups[chunk.group])
+
+    def where(self, keep: Callable[[Chunk], Mask]) -> Self:
+        """A view of the rows that pass a test, which sees no features."""
+        earlier = self._keep
+        both = keep if earlier is None else lambda chunk: earlier(chunk) & keep(chunk)
+        return replace(self, _keep=both)._recounted()
 
     def _recounted(self) -> Self:
         rows, least = 0, np.inf
@@ -180,7 +186,7 @@ class Log:
             return ranks
         found, start, passed = [], 0, 0
         for batch in self._store.batches():
-            kept = np.flatnonzero(self._keep[batch.chunk.group])
+            kept = np.flatnonzero(self._keep(batch.chunk))
             low, high = np.searchsorted(ranks, [passed, passed + len(kept)])
             found.append(start + kept[ranks[low:high] - passed])
             start, passed = start + len(batch.chunk), passed + len(kept)
@@ -198,7 +204,7 @@ class Log:
             numbers += len(self.actions)  # a model works out every action's probability
         for batch in self._store.batches(list(needed), numbers, part, positions):
             if self._keep is not None:
-                batch = batch.take(np.flatnonzero(self._keep[batch.chunk.group]))
+                batch = batch.take(np.flatnonzero(self._keep(batch.chunk)))
             if len(batch.chunk):
                 chunk = self._filled(batch, own)
                 yield replace(chunk, frame=batch.frame[columns]) if columns else chunk

@@ -10,7 +10,7 @@ from types import ModuleType
 
 import numba
 
-from ope.compiled import inline, kernel
+from ope.compiled import bare_kernel, inline, kernel
 from ope.policies.base import Learner
 from ope.policies.custom import PythonLearner
 from ope.replay.loop import make_loop
@@ -34,8 +34,7 @@ def _compiled(home: str, *functions: Callable[..., None]) -> Callable[..., int]:
     # breaks all that share its name. So the name holds the module and a hash of all the source.
     digest = _source_hash({home, make_loop.__module__, *(each.__module__ for each in functions)})
     loop.__qualname__ = f"{home}.{digest}"
-    # Counting references to the state's arrays would cost more than a step does.
-    return kernel(loop, boundscheck=True) if foreign else kernel(loop, _nrt=False)
+    return kernel(loop, boundscheck=True) if foreign else bare_kernel(loop)
 
 
 def _source_hash(names: set[str]) -> str:

@@ -1,0 +1,34 @@
+"""A job as a TOML file: flags as keys, and `logs` for the files."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ope.errors import SettingError
+
+_ALIASES = {"policy": "policies", "estimator": "estimators", "log": "logs"}
+_PATHS = ("logs", "output", "action_table")
+
+
+def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Relative paths start at the file's own folder, so that a job runs the same from anywhere."""
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingError(f"Cannot read the config file {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise SettingError(f"The config file {path} is not valid TOML: {error}.") from error
+    options: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.lstrip("-").lower().replace("-", "_")
+        key = _ALIASES.get(key, key)
+        if key in options or isinstance(value, dict):
+            fault = "is set twice" if key in options else "is a table"
+            raise SettingError(f"'{written}' {fault} in {path}. Write each flag once: key = value.")
+        if key in _PATHS:
+            paths = value if isinstance(value, list) else [value]
+            placed = [str(Path(path).parent / Path(str(each)).expanduser()) for each in paths]
+            value = placed if isinstance(value, list) else placed[0]
+        options[key] = value
+    return options

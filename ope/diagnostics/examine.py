@@ -1,0 +1,49 @@
+"""The checks on a log itself, before any policy is run."""
+
+from typing import NamedTuple
+
+from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.drift import check_drift
+from ope.diagnostics.features import screen_features
+from ope.diagnostics.propensity import check_propensities, describe_estimate
+from ope.diagnostics.support import check_log_support
+from ope.diagnostics.tails import check_tails
+from ope.diagnostics.units import check_units
+from ope.logs import Log
+from ope.models.propensity import estimate_propensities
+from ope.models.survey import Survey, survey
+from ope.replay.plan import order_for
+from ope.settings import Settings
+
+
+class Examined(NamedTuple):
+    log: Log  # with estimated propensities if asked for, and without suspect guessed features
+    survey: Survey
+    caveats: list[Caveat]
+
+
+def examine(log: Log, settings: Settings) -> Examined:
+    order, caveats = order_for(log, settings), []
+    if log.dropped:
+        message = (
+            f"{log.dropped:,} of {log.rows + log.dropped:,} rows were dropped: "
+            f"{log.dropped_reason.rstrip('.')}. If they differ from the rest, every value is "
+            "biased. Repair them at the source if you can."
+        )
+        caveats.append(Caveat("dropped-rows", message))
+    estimated = log.options.propensity == "estimate"
+    if estimated:
+        log, fit = estimate_propensities(log, settings.seed)
+        caveats += describe_estimate(fit)
+    surveyed = survey(log)
+    if log.has_propensity:
+        caveats += check_propensities(log, surveyed)
+    log, suspects = screen_features(log)
+    caveats += [
+        *suspects,
+        *check_units(log),
+        *check_log_support(log, surveyed),
+        *check_drift(log, surveyed, order),
+        *check_tails(log, surveyed, settings.reward_range),
+    ]
+    return Examined(log, surveyed, caveats)

@@ -1,0 +1,87 @@
+"""The checks on what the passes returned."""
+
+from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.support import check_events, check_support, check_unit_count
+from ope.estimators.scoreboard import FEWEST_REPLICATES, Entry, Scoreboard
+from ope.replay.passes import can_simulate
+from ope.replay.plan import Plan
+
+HARMLESS_CLIPPING = 0.01
+FEWEST_STEPS_PER_ACTION = 3
+
+
+def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
+    log = plan.job.log
+    caveats = check_unit_count(log, board)
+    if not log.has_propensity:
+        message = (
+            "Without propensities every value comes from the reward model, and learners ran in "
+            "a simulator made from it. Intervals leave out the model's error, which can be the "
+            "larger part. Log propensities, or try --propensity estimate."
+        )
+        return [*caveats, Caveat("model-based", message, undermines=True), *_unsimulated(plan)]
+    if plan.learners:
+        caveats += [*_check_horizon(plan), *_check_replicates(plan)]
+    for entry in board.entries:
+        caveats += [*_check_stall(entry, board), *check_support(entry, board)]
+        caveats += check_events(entry, board)
+    if board.benchmark.entry.learns:
+        caveats += _check_stall(board.benchmark.entry, board)
+    return caveats + (_unsimulated(plan) if plan.settings.extrapolate else [])
+
+
+def _check_horizon(plan: Plan) -> list[Caveat]:
+    horizon, log, caveats = plan.job.horizon, plan.job.log, []
+    if not horizon.exact:
+        message = (
+            f"The smallest propensity, {log.min_propensity:.3g}, makes replay exact for a horizon "
+            f"of {horizon.exact_steps:,} only. At {horizon.steps:,}, {horizon.clipped:.1%} of a "
+            "uniform policy's steps are clipped, so learners see rarely logged actions too "
+            "seldom. Lower --horizon, or use --extrapolate."
+        )
+        caveats.append(
+            Caveat("approximate-replay", message, undermines=horizon.clipped > HARMLESS_CLIPPING)
+        )
+    if horizon.steps < FEWEST_STEPS_PER_ACTION * len(log.actions):
+        message = (
+            f"A horizon of {horizon.steps:,} is too short for a learner to try "
+            f"{len(log.actions):,} actions, so it says nothing of how they learn. Use a longer "
+            "log, one whose smallest propensity is larger, or --extrapolate."
+        )
+        caveats.append(Caveat("low-support", message, undermines=True))
+    return caveats
+
+
+def _check_replicates(plan: Plan) -> list[Caveat]:
+    if plan.job.ordering.order == "file":
+        cause, remedy = "In file order every replicate meets the same rows", "--order shuffle"
+    elif plan.settings.replicates < FEWEST_REPLICATES:
+        cause, remedy = f"With under {FEWEST_REPLICATES} replicates", "--replicates 16"
+    else:
+        return []
+    cause += ", so" if plan.job.ordering.order == "file" else ","
+    message = (
+        f"{cause} the luck of a learner's run cannot be measured, and it gets no interval. "
+        f"Use {remedy}."
+    )
+    return [Caveat("no-interval", message, undermines=True)]
+
+
+def _check_stall(entry: Entry, board: Scoreboard) -> list[Caveat]:
+    if not entry.stalled:
+        return []
+    message = (
+        f"It replayed {entry.accepted:,.0f} of {board.horizon:,} steps, waiting for actions that "
+        "the log rarely has. Its value may be far off, so it has no interval and no place in the "
+        "verdict. Lower --horizon, and check the propensities."
+    )
+    return [Caveat("stalled", message, entry.title)]
+
+
+def _unsimulated(plan: Plan) -> list[Caveat]:
+    message = (
+        "The simulator's rewards ignore the features, so its model-based value leaves out what "
+        "context would gain, and has no interval. Name the features with --features."
+    )
+    blind = [each for each in plan.learners if not can_simulate(plan, each)]
+    return [Caveat("model-based", message, each.title) for each in blind]

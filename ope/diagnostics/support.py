@@ -1,0 +1,111 @@
+"""Whether the log has enough rows, and enough events, behind each figure."""
+
+import numpy as np
+
+from ope.arrays import Floats
+from ope.diagnostics.caveat import Caveat
+from ope.errors import listing
+from ope.estimators import sums
+from ope.estimators.estimate import Estimate
+from ope.estimators.rewards import FEW_EVENTS, effective_rows
+from ope.estimators.scoreboard import Entry, Scoreboard
+from ope.logs import Log
+from ope.models.survey import EVENTS, ROWS, W2, Survey, W
+
+FEWEST_EFFECTIVE_ROWS = 100
+RARE_ACTION_ROWS = 20
+FEWEST_UNITS = 30
+MOST_UNSUPPORTED = 0.03
+
+
+def effective_rows_by_action(survey: Survey) -> Floats:
+    return survey.totals[:, W] ** 2 / np.maximum(survey.totals[:, W2], np.finfo(float).tiny)
+
+
+def check_log_support(log: Log, survey: Survey) -> list[Caveat]:
+    caveats = []
+    rows, names = effective_rows_by_action(survey), np.array(log.actions, dtype=object)
+    kinds = {
+        "never logged": rows == 0,
+        f"worth under {RARE_ACTION_ROWS} rows once weighted": (rows > 0)
+        & (rows < RARE_ACTION_ROWS),
+    }
+    found = [
+        f"{rare.sum():,} of {len(rows):,} actions {'is' if rare.sum() == 1 else 'are'} {kind} "
+        f"({listing(names[rare], 5)})"
+        for kind, rare in kinds.items()
+        if rare.any()
+    ]
+    if found:
+        message = (
+            f"{', and '.join(found)}. The log says little about a policy that plays such an "
+            "action, or about which action is best. Log them more often."
+        )
+        caveats.append(Caveat("low-support", message))
+    total = survey.totals.sum(axis=0)
+    events = min(total[EVENTS], total[ROWS] - total[EVENTS]) if log.binary else total[EVENTS]
+    if events < FEW_EVENTS:
+        differ = f"Only {events:,.0f} of" if events else "None of"
+        message = (
+            f"{differ} the {log.rows:,} rewards differ from the usual one, which is too few to "
+            "compare policies. Use a longer log, or an outcome that happens more often."
+        )
+        caveats.append(Caveat("few-events", message, undermines=True))
+    return caveats
+
+
+def check_unit_count(log: Log, board: Scoreboard) -> list[Caveat]:
+    units = int(board.logged.independent)
+    if not log.options.unit or units >= FEWEST_UNITS:
+        return []
+    message = (
+        f"'{log.options.unit}' has only about {units} different values, and the intervals rest "
+        "on those alone. Use a log with more of them, or a finer --unit."
+    )
+    return [Caveat("low-support", message, undermines=True)]
+
+
+def check_support(entry: Entry, board: Scoreboard) -> list[Caveat]:
+    totals = entry.tally.overall
+    rows = float(effective_rows(totals))
+    # The weights average 1 if the logger could have chosen whatever the policy does.
+    weight = Estimate.ratio(totals, sums.W, sums.ROWS).interval(0.9999)
+    if entry.unlogged:
+        message = (
+            f"On {entry.unlogged:.1%} of rows it chooses an action that the log never has, so "
+            "its value is not known. Check the labels, or log that action."
+        )
+    elif rows < FEWEST_EFFECTIVE_ROWS:
+        message = (
+            f"Its value rests on fewer than {FEWEST_EFFECTIVE_ROWS} effective rows, so even a "
+            "wide interval may miss. Use a longer log, or one whose logger explores more."
+        )
+    elif weight.high < 1 - MOST_UNSUPPORTED and not entry.stalled:
+        message = (
+            f"About {1 - weight.value:.0%} of its choices are ones that the logger seldom or "
+            "never made in those contexts, so its value leaves them out or guesses. Check the "
+            "propensities, or log with more exploration."
+        )
+    else:
+        return []
+    return [Caveat("low-support", message, entry.title, undermines=True)]
+
+
+def _events(entry: Entry, board: Scoreboard) -> tuple[Floats, Floats]:
+    return board.rewards.events(entry.tally.overall, effective_rows(entry.tally.overall))
+
+
+def has_few_events(entry: Entry, board: Scoreboard) -> bool:
+    return bool(np.minimum(*_events(entry, board)) < FEW_EVENTS)
+
+
+def check_events(entry: Entry, board: Scoreboard) -> list[Caveat]:
+    if not has_few_events(entry, board):
+        return []
+    events, others = _events(entry, board)
+    kind = "rewarded" if events <= others else "unrewarded"
+    message = (
+        f"Its value rests on fewer than {FEW_EVENTS} {kind} rows, so its interval is widened and "
+        "only rough. Use a longer log, or an outcome that is less rare."
+    )
+    return [Caveat("few-events", message, entry.title)]

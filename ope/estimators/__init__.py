@@ -1,0 +1,1 @@
+"""Per-row scores, mergeable sums, intervals, regret and comparisons."""

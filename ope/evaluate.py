@@ -1,0 +1,44 @@
+"""The pipeline: read, examine, plan, run, report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ope.diagnostics.examine import Examined, examine
+from ope.diagnostics.replays import check_results
+from ope.logs import open_log
+from ope.replay.passes import extrapolate, run_passes
+from ope.replay.plan import make_plan
+from ope.replay.workers import Threads, workers_for
+from ope.report.document import Document, build_document
+from ope.report.outputs import check_outputs, deliver
+from ope.report.report import Report
+from ope.request import Request
+
+
+def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **options: Any) -> Report:
+    """Say what each policy would have earned on a log, its regret, and how far to trust that.
+
+    `source` is a path, glob or list of paths, a polars or pandas frame, an Arrow table or a
+    DuckDB relation. A policy is a spec such as "linucb:alpha=0.5", or an object. Every flag of
+    `ope evaluate` is a keyword, with underscores. Bad input raises an `OpeError`.
+    """
+    request = Request.of(source, {"policies": policies, **options})
+    settings = request.settings
+    check_outputs(request.source, settings)
+    with (
+        workers_for(settings.scheduler, settings.jobs) as workers,
+        open_log(request.source, settings, settings.seed) as log,
+    ):
+        request.require_propensity(log)
+        document = assess(request, examine(log, settings), workers)
+    return deliver(Report(document), settings)
+
+
+def assess(request: Request, examined: Examined, workers: Threads) -> Document:
+    log, survey, caveats = examined
+    plan = make_plan(log, survey, request.policies, request.benchmark, request.settings)
+    board = run_passes(plan, workers)
+    caveats = caveats + check_results(plan, board)
+    return build_document(
+        request.source, log, plan, board, extrapolate(plan, workers, board), caveats
+    )

@@ -1,0 +1,46 @@
+"""What was read from a log, and whether it can answer anything."""
+
+from typing import Any
+
+from ope.diagnostics.examine import examine
+from ope.logs import open_log
+from ope.models.survey import ROWS, R
+from ope.replay.horizon import choose_horizon
+from ope.report.document import SCHEMA_VERSION, Document, describe_warnings, plain
+from ope.report.provenance import describe_log, describe_support
+from ope.settings import Settings
+
+
+def inspect_log(source: Any, **options: Any) -> Document:
+    source, settings = Settings.of(source, options)
+    with open_log(source, settings, settings.seed) as opened:
+        log, survey, caveats = examine(opened, settings)
+        log.encoding  # noqa: B018  (reading the features counts their missing values)
+        total = survey.totals.sum(axis=0)
+        horizon = choose_horizon(log, settings.horizon) if log.has_propensity else None
+        objections = dict.fromkeys(each.code for each in caveats if each.undermines)
+        if horizon is None:
+            answer = (
+                "With no propensities this log supports only -e dm. Give --propensity a column, "
+                "a number, uniform or estimate."
+            )
+        elif objections:
+            answer = f"This log cannot yet rank policies ({', '.join(objections)})."
+        else:
+            per_action = horizon.steps / len(log.actions)
+            answer = (
+                f"This log can score fixed policies, and replay learners for {horizon.steps:,} "
+                f"steps, which is {per_action:,.{0 if per_action > 10 else 1}f} per action"
+                f"{'.' if per_action >= 30 else ' and too few to learn much.'}"
+            )
+        document = {
+            "schema_version": SCHEMA_VERSION,
+            "log": describe_log(log) | {"logged_value": total[R] / total[ROWS]},
+            "reward_range": (log.reward_min, log.reward_max),
+            "horizon": horizon and horizon.steps,
+            "exact_horizon": horizon and horizon.exact_steps,
+            "support": describe_support(log, survey),
+            "answer": answer,
+            "warnings": describe_warnings(caveats),
+        }
+    return dict(plain(document))

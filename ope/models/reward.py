@@ -1,0 +1,215 @@
+"""Models of the expected reward. A row's predictions come from the folds that it is not in."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ope.arrays import Codes, Floats
+from ope.errors import SettingError
+from ope.logs import FOLDS, GROUPS, Chunk, Log
+from ope.models.survey import WR, Survey, W
+
+FIT_ROWS = 500_000  # more would barely narrow an interval; every row is still scored
+FIT_CELLS = 2**24
+_FOLD_OF = np.arange(GROUPS, dtype=np.int32) % FOLDS
+
+
+def folds(chunk: Chunk) -> Codes:
+    return _FOLD_OF.take(chunk.group)
+
+
+class Predictions(NamedTuple):
+    """Row i expects table[row[i], action]."""
+
+    table: Floats
+    row: Codes
+
+
+@dataclass(frozen=True)
+class MeanModel:
+    """Each action's mean reward, weighted so that the logger's taste in contexts drops out."""
+
+    name: ClassVar[str] = "mean"
+    contextual: ClassVar[bool] = False
+    means: Floats  # folds × actions
+
+    @classmethod
+    def of(cls, survey: Survey) -> "MeanModel":
+        by_fold = survey.clusters.reshape(-1, FOLDS, *survey.totals.shape).sum(axis=0)
+        others = np.stack([np.delete(by_fold, fold, axis=0).sum(axis=0) for fold in range(FOLDS)])
+        weight, total = others[..., W], others[..., WR]
+        overall = total.sum(axis=1) / np.maximum(weight.sum(axis=1), np.finfo(float).tiny)
+        means = np.repeat(overall[:, None], weight.shape[1], axis=1)
+        return cls(np.divide(total, weight, out=means, where=weight > 0))
+
+    def predict(self, chunk: Chunk) -> Predictions:
+        return Predictions(self.means, folds(chunk))
+
+
+@dataclass(frozen=True)
+class Design:
+    """A chunk's features, standardised."""
+
+    center: Floats
+    scale: Floats
+    action_center: Floats
+    action_scale: Floats
+
+    def context(self, chunk: Chunk) -> Floats:
+        assert chunk.context is not None
+        return (chunk.context - self.center) / self.scale
+
+    def own(self, chunk: Chunk, actions: Codes) -> Floats:
+        """The features that each row gives its entry of `actions`."""
+        if chunk.action_features is None:
+            return np.zeros((len(chunk), 0))
+        features = chunk.action_features[np.arange(len(chunk)), actions]
+        return (features - self.action_center) / self.action_scale
+
+
+@dataclass(frozen=True)
+class FeatureModel:
+    contextual: ClassVar[bool] = True
+    design: Design
+    n_actions: int
+    bounds: tuple[float, float]
+
+    def predict_fold(self, fold: int, chunk: Chunk) -> Floats:
+        raise NotImplementedError
+
+    def predict(self, chunk: Chunk) -> Predictions:
+        table, fold_of = np.empty((len(chunk), self.n_actions)), folds(chunk)
+        for fold in np.unique(fold_of):
+            rows = np.flatnonzero(fold_of == fold)
+            table[rows] = self.predict_fold(fold, chunk.take(rows))
+        np.clip(table, *self.bounds, out=table)
+        return Predictions(table, np.arange(len(chunk), dtype=np.int32))
+
+
+@dataclass(frozen=True)
+class LinearModel(FeatureModel):
+    """One ridge regression per action."""
+
+    name: ClassVar[str] = "linear"
+    intercepts: Floats  # folds × actions
+    slopes: Floats  # folds × actions × features, the context's first
+
+    def predict_fold(self, fold: int, chunk: Chunk) -> Floats:
+        design, width = self.design, len(self.design.center)
+        table = design.context(chunk) @ self.slopes[fold, :, :width].T + self.intercepts[fold]
+        if chunk.action_features is not None:
+            own = self.slopes[fold, :, width:] / design.action_scale
+            table += np.einsum("ikm,km->ik", chunk.action_features, own)
+            table -= own @ design.action_center
+        return table
+
+
+@dataclass(frozen=True)
+class JointModel(FeatureModel):
+    """One scikit-learn estimator over the context and a description of the action."""
+
+    name: str
+    described: Floats  # folds × actions × numbers
+    fitted: list[Any]  # per fold: an estimator, or the constant that it would have learnt
+
+    def inputs(self, fold: int, chunk: Chunk, actions: Codes) -> Floats:
+        own = self.design.own(chunk, actions)
+        return np.hstack([self.design.context(chunk), own, self.described[fold, actions]])
+
+    def predict_fold(self, fold: int, chunk: Chunk) -> Floats:
+        estimator, table = self.fitted[fold], np.empty((len(chunk), self.n_actions))
+        if isinstance(estimator, float):
+            return np.full_like(table, estimator)
+        for action in range(self.n_actions):
+            x = self.inputs(fold, chunk, np.full(len(chunk), action, dtype=np.int32))
+            if hasattr(estimator, "predict_proba"):
+                table[:, action] = estimator.predict_proba(x) @ estimator.classes_
+            else:
+                table[:, action] = estimator.predict(x)
+        return table
+
+
+RewardModel = MeanModel | LinearModel | JointModel
+
+
+def has_named_features(log: Log) -> bool:
+    """Guessed features may be outcomes in disguise, so no model reads them."""
+    return log.features_named and bool(log.features or log.action_feature_columns)
+
+
+def fit_reward_model(log: Log, survey: Survey, choice: Any, seed: int) -> RewardModel:
+    """`choice` is a name, a scikit-learn estimator, or None for the default."""
+    means = MeanModel.of(survey)
+    if choice == "mean" or not has_named_features(log):
+        return means
+    encoding = log.encoding
+    design = Design(encoding.center, encoding.scale, encoding.action_center, encoding.action_scale)
+    numbers = 1 + len(design.center) + len(log.actions) * len(design.action_center)
+    sample = log.sample(min(FIT_ROWS, FIT_CELLS // numbers), context=True)
+    shared = design, len(log.actions), (log.reward_min, log.reward_max)
+    if choice in (None, "linear"):
+        return LinearModel(*shared, *_fit_ridges(design, sample, means.means))
+    described = _describe_actions(log, means)
+    name = "gbm" if choice == "gbm" else type(choice).__name__
+    model = JointModel(*shared, name, described, [])
+    for fold in range(FOLDS):
+        rows = sample.take(np.flatnonzero(folds(sample) != fold))
+        x = model.inputs(fold, rows, rows.action)
+        model.fitted.append(_fit_estimator(choice, x, rows.reward, log.binary, seed))
+    return model
+
+
+def _fit_ridges(design: Design, sample: Chunk, means: Floats) -> tuple[Floats, Floats]:
+    from sklearn import config_context
+    from sklearn.linear_model import ridge_regression
+
+    x = np.hstack([design.context(sample), design.own(sample, sample.action)])
+    intercepts, slopes = means.copy(), np.zeros((*means.shape, x.shape[1]))
+    fold_of, order = folds(sample), np.argsort(sample.action, kind="stable")
+    ends = np.searchsorted(sample.action[order], np.arange(1, means.shape[1]))
+    # A penalty worth one row per feature leaves a rarely logged action near its plain mean.
+    penalty = float(x.shape[1])
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        for action, logged in enumerate(np.split(order, ends)):
+            for fold in range(FOLDS):
+                rows = logged[fold_of[logged] != fold]
+                if len(rows) < 2:
+                    continue
+                features, reward = x[rows], sample.reward[rows]
+                middle = features.mean(axis=0)
+                slope = ridge_regression(
+                    features - middle, reward - reward.mean(), penalty, solver="cholesky"
+                )
+                slopes[fold, action] = slope
+                intercepts[fold, action] = reward.mean() - middle @ slope
+    return intercepts, slopes
+
+
+def _describe_actions(log: Log, means: MeanModel) -> Floats:
+    """The action table, the action's mean, and an indicator for each of the first 64 actions."""
+    indicators = (np.arange(len(log.actions))[:, None] == log.first_seen[:64]).astype(float)
+    fixed = np.hstack([log.action_table, indicators])
+    return np.stack([np.hstack([fixed, mean[:, None]]) for mean in means.means])
+
+
+def _fit_estimator(choice: Any, x: Floats, reward: Floats, binary: bool, seed: int) -> Any:
+    from sklearn.base import clone, is_classifier
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    if len(reward) < 20 or reward.min() == reward.max():
+        return float(reward.mean()) if len(reward) else 0.0
+    if choice == "gbm":
+        choice = HistGradientBoostingRegressor(early_stopping=True, max_iter=200)
+    if is_classifier(choice) and not binary:
+        raise SettingError(
+            f"The reward model {type(choice).__name__} is a classifier, and the rewards are not "
+            "all 0 or 1. Pass a regressor."
+        )
+    estimator = clone(choice)
+    unseeded = [
+        key
+        for key, value in estimator.get_params().items()
+        if key.endswith("random_state") and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(unseeded, seed % 2**32)).fit(x, reward)

@@ -1,0 +1,22 @@
+"""Long stages say how far they are to whoever is watching."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Watcher = Callable[[str, float], None]
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watched(watcher: Watcher) -> Iterator[None]:
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def advance(stage: str, share_done: float) -> None:
+    if watcher := _watcher.get():
+        watcher(stage, share_done)

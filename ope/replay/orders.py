@@ -1,0 +1,157 @@
+"""The log's base order, cut into blocks, and each replicate's way through a block."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from ope.arrays import Codes, Counts, Floats
+from ope.compiled import bare_kernel
+from ope.logs import Chunk, Log
+from ope.logs.hashing import spread
+from ope.logs.scratch import Shelf
+from ope.models.survey import Timeline
+from ope.progress import advance
+
+BLOCK_ROWS = 2**16
+BLOCK_STEPS = 500  # replicates of a greedy learner need room to differ
+BLOCK_BYTES = 2**27
+BUCKET_BYTES = 2**28  # sorted in memory; a longer log goes through scratch files
+
+
+@dataclass(frozen=True)
+class Ordering:
+    order: str  # time, shuffle or file
+    block: int  # rows
+    span: int  # a replicate permutes the rows inside runs of this length
+    row_bytes: int
+    timeline: Timeline
+    seed: int
+
+    @classmethod
+    def of(
+        cls, log: Log, order: str, rate: float, numbers_per_row: int, timeline: Timeline, seed: int
+    ) -> "Ordering":
+        row_bytes = 64 + 8 * numbers_per_row + len(log.actions) * log.has_available
+        most = max(BLOCK_BYTES // row_bytes, 16)
+        block = min(max(BLOCK_ROWS, int(BLOCK_STEPS / rate)), most)
+        span = {"shuffle": 2**31 - 1, "file": 1}.get(order)
+        if span is None:
+            # Short enough for drift to survive, long enough for replicates to differ.
+            steps = log.rows * rate
+            span = math.ceil(min(max(150, 2 * math.sqrt(steps)), steps / 4) / rate)
+            span = min(span, most)
+            block = max(block // span, 1) * span
+        return cls(order, block, span, row_bytes, timeline, seed)
+
+    def blocks(self, log: Log, context: bool) -> Iterator[Chunk]:
+        """Neither the blocks nor their order depend on the file's layout, or on memory."""
+        if self.order == "file":
+            return _recut(log.chunks(context=context), self.block)
+        buckets = self._buckets(log, context)
+        if self.order == "shuffle":
+            return (block for bucket in buckets for block in self._dealt(bucket, log))
+        return _recut((part for bucket in buckets for part in self._by_time(bucket)), self.block)
+
+    def period(self, chunk: Chunk) -> Codes:
+        """Where on a learning curve the rows fall, for a policy that is not replayed in order."""
+        if self.order == "time":
+            return self.timeline.period(chunk)
+        return np.zeros(len(chunk), dtype=np.int32)
+
+    def _block_count(self, log: Log) -> int:
+        return -(-log.rows // self.block)
+
+    def _key(self, chunk: Chunk, size: int) -> Codes:
+        return spread(chunk.row, self.seed + 2**40, size)  # apart from the hash into groups
+
+    def _buckets(self, log: Log, context: bool) -> Iterator[Chunk]:
+        """Consecutive stretches of the base order, each with its rows still unsorted."""
+        count = -(-log.rows * self.row_bytes // BUCKET_BYTES)
+        if count == 1:
+            yield Chunk.join(list(log.chunks(context=context)))
+            return
+        with ExitStack() as stack:
+            shelves: list[Shelf[Chunk]] = [stack.enter_context(Shelf(0)) for _ in range(count)]
+            done = 0
+            for chunk in _recut(log.chunks(context=context), BUCKET_BYTES // 8 // self.row_bytes):
+                for bucket, rows in _grouped(self._bucket(chunk, log, count), count):
+                    shelves[bucket].append(chunk.take(rows))
+                done += len(chunk)
+                advance("Ordering", done / log.rows)
+            for shelf in shelves:
+                if len(shelf):
+                    yield Chunk.join(list(shelf))
+                shelf.close()
+
+    def _bucket(self, chunk: Chunk, log: Log, count: int) -> Counts:
+        if self.order == "shuffle":
+            blocks = self._block_count(log)
+            return self._key(chunk, blocks).astype(np.int64) * count // blocks
+        # A time that spans several buckets is shared between them by the key that breaks its ties.
+        assert chunk.time is not None
+        cuts = self.timeline.cuts(count)
+        first, last = (np.searchsorted(cuts, chunk.time, side=side) for side in ("left", "right"))
+        return first + ((last - first + 1) * self._key(chunk, 2**31).astype(np.int64) >> 31)
+
+    def _dealt(self, bucket: Chunk, log: Log) -> Iterator[Chunk]:
+        """Each row goes to a random block. With the permutation inside, that is a full shuffle."""
+        blocks = self._block_count(log)
+        for _, rows in _grouped(self._key(bucket, blocks), blocks):
+            yield bucket.take(rows[::-1] if log.newest_first else rows)
+
+    def _by_time(self, bucket: Chunk) -> Iterator[Chunk]:
+        assert bucket.time is not None
+        order = np.argsort(bucket.time, kind="stable")
+        later = np.diff(bucket.time[order]) > 0
+        if not later.all():
+            rank = np.concatenate([[0], later.cumsum()])
+            order = order[np.argsort(rank << 31 | self._key(bucket, 2**31)[order], kind="stable")]
+        for start in range(0, len(order), self.block):
+            yield bucket.take(order[start : start + self.block])
+
+    def deal(self, size: int, rng: np.random.Generator) -> tuple[Codes, Floats]:
+        """One replicate's order of a block's rows, and a uniform number for each visit."""
+        order, chance = np.empty(size, dtype=np.int32), np.empty(size)
+        _deal(order, chance, self.span, rng.integers(2**64, dtype=np.uint64))
+        return order, chance
+
+
+@bare_kernel
+def _deal(order: Codes, chance: Floats, span: int, state: np.uint64) -> None:
+    """Fisher and Yates inside each span. Half of a SplitMix64 draw places a row, half is kept."""
+    for start in range(0, len(order), span):
+        for offset in range(np.uint64(min(span, len(order) - start))):
+            state += np.uint64(0x9E3779B97F4A7C15)
+            z = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            z ^= z >> np.uint64(31)
+            here = np.uint64(start) + offset
+            there = np.uint64(start) + (((z >> np.uint64(32)) * (offset + np.uint64(1))) >> 32)
+            order[here] = order[there]
+            order[there] = here
+            chance[here] = np.uint32(z) / 2.0**32
+
+
+def _grouped(keys: Codes | Counts, size: int) -> Iterator[tuple[int, Counts]]:
+    """Each key that occurs, with its positions in rising order."""
+    order = np.argsort(keys.astype(np.min_scalar_type(size)), kind="stable")  # small: a radix sort
+    counts = np.bincount(keys)
+    ends = counts.cumsum()
+    return ((int(key), order[ends[key] - counts[key] : ends[key]]) for key in counts.nonzero()[0])
+
+
+def _recut(chunks: Iterator[Chunk], size: int) -> Iterator[Chunk]:
+    held: list[Chunk] = []
+    room = size
+    for chunk in chunks:
+        while len(chunk) >= room:
+            yield Chunk.join([*held, chunk.take(slice(room))])
+            chunk, held, room = chunk.take(slice(room, None)), [], size
+        if len(chunk):
+            held.append(chunk)
+            room -= len(chunk)
+    if held:
+        yield Chunk.join(held)

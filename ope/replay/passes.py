@@ -1,0 +1,175 @@
+"""Run a plan's passes over the log, and gather their sums on a scoreboard."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from ope.errors import SettingError
+from ope.estimators.benchmark import Contenders, greedy
+from ope.estimators.bounds import Grid, bounds
+from ope.estimators.rewards import Rewards
+from ope.estimators.scoreboard import FEWEST_REPLICATES, Benchmark, Entry, Scoreboard
+from ope.estimators.sums import ACCEPTED, ACCEPTED_R, ROWS, W2, WR, Tally, Totals, W
+from ope.logs import CLUSTERS, GROUPS
+from ope.models.reward import MeanModel
+from ope.policies.base import Learner, Policy
+from ope.policies.fixed import FixedPolicy, Rule
+from ope.replay.agent import check_memory
+from ope.replay.fixed import FixedSums, score_part
+from ope.replay.plan import Plan
+from ope.replay.simulator import Extrapolation
+from ope.replay.workers import Threads
+
+BENCHMARKS = ("best-action", "best-model", "logged")
+
+
+def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
+    settings, log = plan.settings, plan.job.log
+    sign = -1.0 if log.options.cost else 1.0
+    fixed, benchmark, logger = _score_fixed(plan, workers, sign)
+    if log.has_propensity:
+        learnt = _replay(plan, workers)
+    else:
+        learnt = simulate_learners(plan, workers, plan.learners, plan.job.horizon.steps)
+    entries = {
+        id(policy): entry for policy, entry in (*fixed, *zip(plan.learners, learnt, strict=True))
+    }
+    return Scoreboard(
+        entries=[entries[id(policy)] for policy in plan.policies],
+        benchmark=benchmark or Benchmark(entries[id(plan.benchmark)]),
+        logger=logger,
+        rewards=Rewards.of(log, plan.survey),
+        horizon=plan.job.horizon.steps,
+        sign=sign,
+        estimators=tuple(settings.estimators),
+        confidence=settings.confidence,
+    )
+
+
+def _replay(plan: Plan, workers: Threads) -> list[Entry]:
+    if not plan.learners:
+        return []
+    job, replicates = plan.job, plan.settings.replicates
+    deployments = plan.deploy(plan.learners, plan.setup)
+    # The log's own luck moves the count by up to √T, and an approximate replay may lose 2%.
+    expected = job.horizon.rate * job.log.rows
+    enough = expected - max(4 * math.sqrt(expected), 0.05 * expected)
+    varied = replicates >= FEWEST_REPLICATES and job.ordering.order != "file"
+    entries = []
+    for each, outcomes in zip(
+        deployments, workers.replay(job, deployments, replicates), strict=True
+    ):
+        tally = Tally.of([outcome.learning for outcome in outcomes])
+        frozen = Tally.of([outcome.frozen for outcome in outcomes]).overall if job.holdout else None
+        stalled = bool(tally.overall.total(ACCEPTED) < enough)
+        entries.append(Entry(each.learner, tally, frozen, stalled, varied))
+    return entries
+
+
+def simulate_learners(
+    plan: Plan, workers: Threads, learners: Sequence[Learner], steps: int
+) -> list[Entry]:
+    """Model-based entries for a run of this many steps."""
+    if not learners:
+        return []
+    job, settings = plan.job, plan.settings
+    deployments = plan.deploy(learners, replace(plan.setup, horizon=steps))
+    check_memory(deployments, 1 + workers.jobs)
+    extrapolation = Extrapolation(job, deployments, steps, settings.reward_model)
+    # The halves are in this process's memory, so this runs here even with a cluster.
+    local = Threads(workers.jobs)
+    runs = list(local.map("Simulating", extrapolation.replicate, range(settings.replicates)))
+    varied = settings.replicates >= FEWEST_REPLICATES
+    return [
+        Entry(each.learner, Tally.of(sums), varied=varied and can_simulate(plan, each.learner))
+        for each, sums in zip(deployments, zip(*runs, strict=True), strict=True)
+    ]
+
+
+def can_simulate(plan: Plan, learner: Learner) -> bool:
+    """A simulator that ignores the features cannot show what a contextual learner would gain."""
+    log = plan.job.log
+    has_features = bool(log.features or log.action_feature_columns)
+    return plan.job.model.contextual or not (learner.contextual and has_features)
+
+
+def extrapolate(plan: Plan, workers: Threads, board: Scoreboard) -> Scoreboard | None:
+    """The scoreboard again at the horizon of --extrapolate, where fixed policies earn the same."""
+    steps = plan.settings.extrapolate
+    if steps is None:
+        return None
+    learnt = iter(simulate_learners(plan, workers, plan.learners, steps))
+    entries = [next(learnt) if entry.learns else entry for entry in board.entries]
+    benchmark = Benchmark(next(learnt)) if board.benchmark.entry.learns else board.benchmark
+    estimators = ("dr",) if plan.job.log.has_propensity else ("dm",)
+    return replace(
+        board, entries=entries, benchmark=benchmark, horizon=steps, estimators=estimators
+    )
+
+
+def _score_fixed(
+    plan: Plan, workers: Threads, sign: float
+) -> tuple[list[tuple[Policy, Entry]], Benchmark | None, Tally]:
+    """The fixed policies' entries, the benchmark if it is one of the named ones, and the logger."""
+    job, log, name = plan.job, plan.job.log, plan.benchmark
+    policies = [each for each in (*plan.policies, name) if isinstance(each, FixedPolicy)]
+    rules: list[Rule] = [policy.bind(log) for policy in policies]
+    means = MeanModel.of(plan.survey)
+    if name in ("best-action", "best-model"):
+        rules.append(greedy(means if name == "best-action" else job.model, sign))
+    # Without features, the best that a model can do is the best action.
+    one_action = name == "best-action" or (name == "best-model" and not job.model.contextual)
+    contenders = Contenders.of(plan.survey, sign) if one_action and not log.has_available else None
+    actions = contenders.actions if contenders else np.zeros(0, dtype=np.int32)
+    grid = _grid(plan)
+    parts = workers.map("Scoring", partial(score_part, job, rules, actions, grid), range(log.parts))
+    sums = reduce(FixedSums.add, parts)
+
+    def entry(index: int, policy: Policy) -> Entry:
+        found = {
+            method: bounds(method, grid, sums.tables[index], plan.settings.confidence)
+            for method in plan.settings.bounds
+            if grid and index < len(policies)
+        }
+        tally = Tally.of_fixed(sums.rules[index], job.horizon.rate)
+        return Entry(policy, tally, unlogged=sums.unlogged[index] / log.rows, bounds=found)
+
+    logger, benchmark = _logger(plan, sums), None
+    if name == "logged":
+        benchmark = Benchmark(Entry(Policy(label="logged"), logger))
+    elif isinstance(name, str):
+        sums.contenders[..., [ACCEPTED, ACCEPTED_R]] = sums.contenders[..., [W, WR]]
+        rankings = np.argsort(means.means, axis=1)
+        benchmark = Benchmark(
+            entry(len(policies), Policy(label=name)),
+            (contenders, Totals.of(sums.contenders)) if contenders else None,
+            unsettled=one_action and not contenders and bool((rankings != rankings[0]).any()),
+        )
+    return [(policy, entry(i, policy)) for i, policy in enumerate(policies)], benchmark, logger
+
+
+def _logger(plan: Plan, sums: FixedSums) -> Tally:
+    """The logger as a fixed policy whose weights are all 1."""
+    own = plan.job.shape.zeros()
+    own.cells[:, [ROWS, W, W2]] = sums.logger[:, [0]]
+    own.cells[:, WR] = sums.logger[:, 1]
+    own.curve[0] = sums.logger.reshape(-1, GROUPS // CLUSTERS, CLUSTERS, 2).sum(axis=(0, 1))
+    return Tally.of_fixed(own, 1.0)
+
+
+def _grid(plan: Plan) -> Grid | None:
+    log, settings = plan.job.log, plan.settings
+    if not settings.bounds:
+        return None
+    log.require_propensity()
+    if log.options.unit or log.weighted:
+        raise SettingError(
+            "--bounds needs independent rows of equal weight: no --unit or --weight."
+        )
+    if not any(isinstance(policy, FixedPolicy) for policy in plan.policies):
+        raise SettingError("--bounds is for fixed policies, and none was given. Add -p uniform.")
+    low, high = plan.setup.reward_range
+    return Grid.of(log.min_propensity, min(low, log.reward_min), max(high, log.reward_max))

@@ -1,0 +1,198 @@
+"""A run's findings as the JSON document that a report is."""
+
+import itertools
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.verdict import hold_gate, judge
+from ope.estimators.estimate import Interval
+from ope.estimators.rewards import effective_rows
+from ope.estimators.scoreboard import Entry, Scoreboard
+from ope.estimators.sums import ROWS
+from ope.logs import Log
+from ope.replay.plan import Plan
+from ope.report.provenance import command_for, describe_log, describe_settings, describe_support
+
+SCHEMA_VERSION = 1
+SHOWN_ACTIONS = 12  # on a learning curve; the others' shares are pooled
+
+Document = dict[str, Any]
+
+
+def plain(value: Any) -> Any:
+    """Strict JSON's types alone, with null for whatever is not a finite number."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value + 0.0 if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return value if value is None or isinstance(value, str | int) else repr(value)
+
+
+def describe_warnings(caveats: list[Caveat]) -> list[Document]:
+    return [{"code": each.code, "policy": each.policy, "message": each.message} for each in caveats]
+
+
+def build_document(
+    source: Any,
+    log: Log,
+    plan: Plan,
+    board: Scoreboard,
+    extrapolated: Scoreboard | None,
+    caveats: list[Caveat],
+) -> Document:
+    settings, entries = plan.settings, board.entries
+    logged, gate = board.value(board.logged), None
+    if settings.require_lift is not None:
+        gate = asdict(hold_gate(board, caveats, settings.lift_over(float(logged.value))))
+    document = {
+        "schema_version": SCHEMA_VERSION,
+        "log": describe_log(log) | _named("logged_value", logged),
+        "replay": _replay(plan, board),
+        "policies": [_policy(entry) for entry in entries],
+        "benchmark": {
+            "name": board.benchmark.entry.title,
+            "estimator": board.lead,
+            **_named("value", board.benchmark_value()),
+        },
+        "results": _results(board, replayed=log.has_propensity),
+        "comparisons": _comparisons(board),
+        "lifts": [_lift(board, entry) for entry in entries],
+        "frozen": [_frozen(plan, board, entry) for entry in entries if entry.frozen],
+        "extrapolated": _results(extrapolated, replayed=False) if extrapolated else [],
+        "bounds": [
+            {"policy": entry.title, "method": method, "value_low": low, "value_high": high}
+            for entry in entries
+            for method, (low, high) in entry.bounds.items()
+        ],
+        "segments": [row for entry in entries for row in _segments(log, board, entry)],
+        "curves": [_curve(log, board, entry) for entry in entries],
+        "support": describe_support(plan.job.log, plan.survey),
+        "tuning": [],
+        "verdict": asdict(judge(board, caveats, log)),
+        "gate": gate,
+        "warnings": describe_warnings(caveats),
+        "settings": describe_settings(plan),
+        "command": command_for("evaluate", source, settings),
+    }
+    return dict(plain(document))
+
+
+def _named(name: str, interval: Interval) -> Document:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
+
+
+def _difference(interval: Interval) -> Document:
+    return dict(zip(("difference", "low", "high"), interval, strict=True))
+
+
+def _replay(plan: Plan, board: Scoreboard) -> Document:
+    job = plan.job
+    return {
+        "horizon": job.horizon.steps,
+        "exact_horizon": job.horizon.exact_steps if job.log.has_propensity else None,
+        "acceptance_rate": job.horizon.rate,
+        "clipped_share": job.horizon.clipped,
+        "scored_rows": job.log.rows,
+        "warm_rows": job.warm.rows if job.warm else 0,
+        "longest_delay": job.delays.longest,
+        "estimator": board.lead,
+    }
+
+
+def _policy(entry: Entry) -> Document:
+    policy = entry.policy
+    parameters = {key: value for key, value in policy.parameters().items() if value is not None}
+    return {
+        "policy": entry.title,
+        "name": policy.name,
+        "parameters": parameters,
+        "learns": entry.learns,
+    }
+
+
+def _results(board: Scoreboard, replayed: bool) -> list[Document]:
+    return [
+        {
+            "policy": entry.title,
+            "estimator": estimator,
+            "horizon": board.horizon,
+            "accepted": entry.accepted if replayed else None,
+            "ess": effective_rows(entry.tally.overall) or None,
+            **_named("value", board.value(board.of(entry, estimator))),
+            **_named("regret", board.regret(entry, estimator)),
+        }
+        for entry in board.entries
+        for estimator in board.estimators
+    ]
+
+
+def _comparisons(board: Scoreboard) -> list[Document]:
+    return [
+        {
+            "policy": entry.title,
+            "against": other.title,
+            "estimator": name,
+            **_difference(board.difference(board.of(entry, name) - board.of(other, name))),
+        }
+        for entry, other in itertools.combinations(board.entries, 2)
+        for name in board.estimators
+    ]
+
+
+def _lift(board: Scoreboard, entry: Entry) -> Document:
+    lift = board.difference(board.of(entry, board.lead) - board.logged)
+    return {"policy": entry.title, "estimator": board.lead, **_difference(lift)}
+
+
+def _frozen(plan: Plan, board: Scoreboard, entry: Entry) -> Document:
+    assert entry.frozen is not None
+    return {
+        "policy": entry.title,
+        "estimator": board.lead,
+        "after_steps": round(board.horizon * (1 - plan.job.holdout)),
+        "rows": round(float(entry.frozen.total(ROWS))),
+        **_named("value", board.value(board.frozen(entry))),
+    }
+
+
+def _segments(log: Log, board: Scoreboard, entry: Entry) -> list[Document]:
+    if not log.segments:
+        return []
+    own = board.estimate(entry.tally.segments, board.lead, entry.has_interval)
+    logged = board.estimate(board.logger.segments, "snips")
+    # A policy is said to hurt only after allowing for how many segments were looked at.
+    worst_case = board.difference(board.gain(own - logged), len(log.segments))
+    columns = {
+        "segment": log.segments,
+        "rows": board.logger.segments.total(ROWS).round().astype(int),
+        "logged_value": logged.value,
+        **_named("value", board.value(own)),
+        **_difference(board.difference(own - logged)),
+        "hurts": worst_case.high < 0,
+    }
+    head = {"policy": entry.title, "estimator": board.lead}
+    return [
+        head | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+    ]
+
+
+def _curve(log: Log, board: Scoreboard, entry: Entry) -> Document:
+    steps, value, regret = board.curves(entry)
+    plays = entry.tally.shares
+    shares = plays / np.maximum(plays.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    shown = np.sort(np.argsort(-plays.sum(axis=0), kind="stable")[:SHOWN_ACTIONS])
+    return {
+        "policy": entry.title,
+        "steps": steps,
+        **_named("value", value),
+        **_named("regret", regret),
+        "shares": {log.actions[action]: shares[:, action].round(4) for action in shown},
+    }

@@ -1,0 +1,101 @@
+"""What was read and with which settings, so that a report can be checked and rerun."""
+
+import os
+import shlex
+from dataclasses import asdict, fields
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from ope.diagnostics.support import effective_rows_by_action
+from ope.estimators.rewards import Rewards
+from ope.logs import Log
+from ope.models.survey import EVENTS, ROWS, Survey
+from ope.policies.base import Policy, spell
+from ope.replay.plan import Plan
+from ope.settings import INCIDENTAL, Settings
+
+WEIGHT_BINS = 20
+
+
+def describe_log(log: Log) -> dict[str, Any]:
+    return {
+        "name": log.name,
+        "rows": log.rows,
+        "dropped": log.dropped,
+        "actions": log.actions,
+        "features": log.features,
+        "features_guessed": not log.features_named,
+        "action_features": log.action_feature_columns,
+        "direction": "minimize" if log.options.cost else "maximize",
+        "columns": [asdict(column) for column in log.columns],
+        "notes": log.notes,
+    }
+
+
+def describe_support(log: Log, survey: Survey) -> dict[str, Any]:
+    """How much the log holds of each action, and how the inverse propensities are spread."""
+    columns = {
+        "action": log.actions,
+        "rows": survey.totals[:, ROWS].round().astype(int),
+        "events": survey.totals[:, EVENTS].round().astype(int),
+        "ess": effective_rows_by_action(survey),
+        "mean_reward": Rewards.of(log, survey).action_means,
+    }
+    actions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    weights = None
+    if log.has_propensity:
+        edges = np.geomspace(1, max(1 / log.min_propensity, 2) * 1.001, WEIGHT_BINS + 1)
+        counts, _ = np.histogram(1 / log.sample(2**14).propensity, edges)
+        weights = {"edges": edges, "shares": counts / counts.sum()}
+    return {"largest_weight": 1 / log.min_propensity, "weights": weights, "actions": actions}
+
+
+def _text(value: Any) -> Any:
+    """A setting as JSON holds it. An object that has no text is named by its type."""
+    if isinstance(value, list | tuple):
+        return [_text(each) for each in value]
+    if isinstance(value, Policy):
+        named = value.label not in (None, value.spec)
+        label = f"{',' if ':' in value.spec else ':'}label={spell(value.label)}" * named
+        return value.spec + label
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+
+
+def describe_settings(plan: Plan) -> dict[str, Any]:
+    """Every setting that bears on the figures, with defaults as they were resolved."""
+    job = plan.job
+    given = {each.name: getattr(plan.settings, each.name) for each in fields(plan.settings)}
+    resolved = {each.name: getattr(job.log.options, each.name) for each in fields(job.log.options)}
+    resolved |= {
+        "policies": plan.settings.policies or plan.policies,
+        "horizon": job.horizon.steps,
+        "order": job.ordering.order,
+        "reward_range": plan.setup.reward_range,
+        "reward_model": job.model.name,
+    }
+    merged = resolved | {key: given[key] for key in given.keys() - resolved.keys()}
+    kept = {key: _text(merged[key]) for key in given if key not in INCIDENTAL}
+    return kept | {"version": version("ope-replay")}
+
+
+def command_for(verb: str, source: Any, settings: Settings) -> str:
+    sources = _text(source if isinstance(source, list | tuple) else [source])
+    words = ["ope", verb, *(each for each in sources if each is not None)]
+    for field in fields(settings):
+        value, flag = getattr(settings, field.name), field.metadata["flag"]
+        if field.name in INCIDENTAL or _text(value) == _text(field.default):
+            continue
+        name = flag.names[0] if flag.names else "--" + field.name.replace("_", "-")
+        if flag.kind is bool:
+            words.append(name)
+            continue
+        texts = [str(each) for each in _text(value if isinstance(value, list | tuple) else [value])]
+        for text in texts if flag.repeatable else [",".join(texts)]:
+            words += [f"{name}={text}"] if text.startswith("-") else [name, text]
+    return shlex.join(words)

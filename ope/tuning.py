@@ -1,0 +1,74 @@
+"""Choose parameters on one half of the log, and report them on the other."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ope.diagnostics.examine import Examined, examine
+from ope.errors import SettingError
+from ope.evaluate import assess
+from ope.logs import open_log
+from ope.models.survey import survey
+from ope.policies.spec import expand
+from ope.replay.horizon import choose_horizon
+from ope.replay.passes import run_passes
+from ope.replay.plan import make_plan
+from ope.replay.simulator import halves
+from ope.replay.workers import workers_for
+from ope.report.document import plain
+from ope.report.outputs import check_outputs, deliver
+from ope.report.provenance import command_for
+from ope.report.report import Report
+from ope.request import Request
+from ope.settings import Settings
+
+
+def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: Any) -> Report:
+    """Find the best point of each grid, such as "ucb:c=0.1|0.5|1". Options are `evaluate`'s.
+
+    All points run in one pass over half of the log. Each grid's winner is then evaluated afresh
+    on the other half, so its figures are not flattered by having been chosen.
+    """
+    source, settings = Settings.of(source, {"policies": policies, **options})
+    grids = [expand(each) if isinstance(each, str) else [each] for each in settings.policies]
+    if all(len(grid) == 1 for grid in grids):
+        raise SettingError("There is nothing to tune. Give a grid: --policy 'ucb:c=0.1|0.5|1'")
+    request = Request.checked(source, settings, [point for grid in grids for point in grid])
+    check_outputs(source, settings)
+    with (
+        workers_for(settings.scheduler, settings.jobs) as workers,
+        open_log(source, settings, settings.seed) as log,
+    ):
+        request.require_propensity(log)
+        log, _, caveats = examine(log, settings)
+        choosing, reporting = halves(log)
+        if settings.horizon is None and not settings.warm_start:
+            steps = min(choose_horizon(half, None).steps for half in (choosing, reporting))
+            request = replace(request, settings=replace(settings, horizon=steps))
+        quick = replace(request.settings, holdout=0.0, bounds=())
+        plan = make_plan(choosing, survey(choosing), request.policies, "logged", quick)
+        board = run_passes(plan, workers)
+
+        rows, winners, points = [], [], zip(request.policies, board.entries, strict=True)
+        for given, grid in zip(settings.policies, grids, strict=True):
+            own = dict(next(points)[::-1] for _ in grid)
+            values = {entry: float(board.of(entry, board.lead).value) for entry in own}
+            merit = {
+                entry: (not entry.stalled and math.isfinite(value), board.sign * value)
+                for entry, value in values.items()
+            }
+            winner = max(own, key=merit.__getitem__)
+            winners.append(own[winner])
+            rows += [
+                {"grid": given, "policy": entry.title, "value": value, "chosen": entry is winner}
+                for entry, value in values.items()
+                if len(grid) > 1
+            ]
+        examined = Examined(reporting, survey(reporting), caveats)
+        document = assess(replace(request, policies=winners), examined, workers)
+    document["log"]["notes"].append(
+        f"Parameters were chosen on {choosing.rows:,} other rows of the log's {log.rows:,}."
+    )
+    document |= {"tuning": plain(rows), "command": command_for("tune", source, settings)}
+    return deliver(Report(document), settings)
