@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ope.arrays import Floats
-from ope.limits import MAX_FEATURES
+from ope.limits import MAX_ACTIONS, MAX_FEATURES
 from ope.replay.online import Scene
 from ope_datasets.base import World, coins, labels
 from ope_datasets.checks import number, settle, whole
@@ -33,6 +33,8 @@ class Featured(World):
             seed=whole("seed", self.seed),
             action_features=whole("action_features", self.action_features, 0, MAX_FEATURES),
         )
+        described = len(self.actions) * self.action_features  # each is a column of the log
+        whole("actions × action_features", described, 0, MAX_ACTIONS)
 
     @cached_property
     def _coefficients(self) -> tuple[Floats, Floats, Floats]:

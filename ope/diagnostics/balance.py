@@ -20,6 +20,7 @@ from ope.logs import CLUSTERS, Chunk
 
 BUCKETS = 64  # further actions share these, as each has too few rows for a test of its own
 LEVELS = 32  # and likewise for a category's levels
+COVERED = 0.6  # with less of the weight that is due, the rows seen cannot stand for the rest
 
 # Bins × splits. Bin 0 holds the missing values; numbers split at each cut, categories by level.
 _BY_LEVEL = np.eye(LEVELS + 1)
@@ -57,6 +58,8 @@ class Balance:
         else:
             offered = _sum(self._cluster, bins, self._offers, self._shape[0], len(splits))
             offered = offered.swapaxes(1, 2)
+        if weights.sum() < COVERED * offered.sum():
+            return 1.0
         z = self._scores(weights, seen.sum(axis=0), offered, _distinct(splits, rows.sum((0, 1))))
         return 2 * min(chance_of_largest(z), chance_of_sums(z))
 

@@ -59,15 +59,21 @@ def _contrasts(log: Log, survey: Survey, whole: Floats, inside: Floats, outside:
     mean, share = _mean(whole), ratio(inside[..., W], whole[..., W])
     squares = _squares(whole, mean)
     # A side that lacks its share of rare rewards, or of heavy weights, understates its variance.
-    variance = (1 - share) ** 2 * np.maximum(_squares(inside, mean), share * squares)
-    variance += share**2 * np.maximum(_squares(outside, mean), (1 - share) * squares)
+    noise = np.maximum(*(ratio(_squares(side, mean), side[..., W2]) for side in (inside, outside)))
+    variance = (1 - share) ** 2 * np.maximum(noise * inside[..., W2], share * squares)
+    variance += share**2 * np.maximum(noise * outside[..., W2], (1 - share) * squares)
     freedom = None
     if log.options.unit is not None:
         clusters = survey.clusters[survey.offered.any(axis=1), :, None]
         widened = by_unit(squares, clusters[..., WR] - mean * clusters[..., W])
         variance, freedom = variance * ratio(widened, squares), len(clusters) - 1
     slack = TOLERANCE * np.minimum(np.abs(mean), np.sqrt(ratio(squares, whole[..., W2])))
-    change = np.maximum(np.abs(_mean(inside) - _mean(outside)) - slack, 0)
+    change = np.abs(_mean(inside) - _mean(outside))
+    if log.has_propensity and not log.has_available:
+        # Weight that one side lacks stands for rows unseen, which may be like the other side's.
+        cover = [ratio(side[..., W], side[..., ROWS].sum(axis=0)) for side in (inside, outside)]
+        change *= ratio(np.minimum(*cover), np.maximum(*cover))
+    change = np.maximum(change - slack, 0)
     enough = (_effective_rows(inside) >= FEWEST) & (_effective_rows(outside) >= FEWEST)
     return scores(change * share * (1 - share) * whole[..., W], variance * enough, freedom)
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 TOLERANCE = 0.02  # rounding, as of 1/6 to 0.17, leaves gaps of this size
 RULED_OUT = 0.3  # the share of the alternatives that a logger must shun to look deterministic
+NOTABLE = 0.03  # and the share that is worth a mention
 
 
 def has_logged_propensity(log: Log) -> bool:
@@ -61,8 +62,8 @@ def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
     message = (
         f"The propensities do not fit the log: {subject} was logged {times:.2f} times as often "
         "as they imply, so the estimates are biased. Check that they are the chance of the logged "
-        f"action and that no rows were filtered out{pools}. Failing that, use "
-        "--propensity estimate."
+        f"action, that the logger explored and that no rows were filtered out{pools}. Failing "
+        "that, use --propensity estimate."
     )
     return [Caveat("propensity-mismatch", message, undermines=True)]
 
@@ -81,6 +82,12 @@ def describe_estimate(fit: "PropensityFit") -> list[Caveat]:
             "with a reward model that you trust, or log with some randomness."
         )
     else:
+        if fit.ruled_out > NOTABLE:
+            message += (
+                "Some actions were all but never taken at some times or in some contexts, and "
+                "the log cannot say what they earn there; if they were not on offer, pass "
+                "--available. "
+            )
         message += (
             f"If the logger went by anything but {fit.inputs}, the values are biased, and the "
             "intervals do not allow for it. Record the true propensities if you can."

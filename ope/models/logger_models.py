@@ -147,7 +147,7 @@ def _pooled(rows: Choices) -> bool:
     return not rows.available.all()
 
 
-def _quietly_fit(model: Any, inputs: Any, action: Counts, weight: Floats, **more: Any) -> Any:
+def _quietly_fit(model: Any, inputs: Any, action: Counts, weight: Any, **more: Any) -> Any:
     """Held-out loss judges the fit, so advice on convergence or on many classes is only noise."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)

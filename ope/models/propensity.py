@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import chdtrc
@@ -74,11 +74,11 @@ class CrossFitted:
         even = available / available.sum(axis=1, keepdims=True)
         return shares + self.floor * (even - shares)
 
-    def calibrated(self, odds: Floats, rows: Choices) -> Self:
+    def calibrated(self, odds: Floats, rows: Choices) -> "CrossFitted":
         """With the power and floor that suit these held-out odds best."""
         from scipy.optimize import minimize
 
-        def model(point: Floats) -> Self:
+        def model(point: Floats) -> "CrossFitted":
             return replace(self, power=float(np.exp(point[0])), floor=float(np.exp(point[1])))
 
         def loss(point: Floats) -> float:
@@ -121,16 +121,16 @@ class Contest:
         if calibrate:
             model = model.calibrated(shares, rows)
             shares = model.calibrate(shares, rows.available)
-        losses = np.bincount(self._group, _losses(shares, rows))
+        losses = np.bincount(self._group, _losses(shares, rows)).astype(np.float64)
         self.trials.append(Trial(name, model, losses, self._ruled_out(shares)))
 
     def winner(self) -> Trial:
-        """The simplest within two standard errors of the best: noise shortens the horizon."""
+        """The simplest within a standard error of the best: noise shortens the horizon."""
         best = min(self.trials, key=lambda trial: trial.losses.sum()).losses
         return next(
             trial
             for trial in self.trials
-            if (trial.losses - best).mean() <= 2 * (trial.losses - best).std() / np.sqrt(len(best))
+            if (trial.losses - best).mean() <= (trial.losses - best).std() / np.sqrt(len(best))
         )
 
     def _ruled_out(self, shares: Floats) -> float:
