@@ -1,14 +1,17 @@
 """The result of an evaluation."""
 
 import copy
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-RESULT_TYPES = {"policy": pl.String, "estimator": pl.String, "horizon": pl.Int64} | dict.fromkeys(
-    ["accepted", "ess", "value", "value_low", "value_high", "regret", "regret_low", "regret_high"],
-    pl.Float64,
-)
+from ope.atomic import check_output
+from ope.report.formats import FILES, results_frame, write_files
+from ope.report.terminal import report_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Report:
@@ -20,7 +23,34 @@ class Report:
     @property
     def results(self) -> pl.DataFrame:
         """One row for each policy and estimator."""
-        return pl.DataFrame(self._document["results"], schema=RESULT_TYPES)
+        return results_frame(self._document)
 
     def to_dict(self) -> dict[str, Any]:
+        """A copy of the whole document, in the types of strict JSON."""
         return copy.deepcopy(self._document)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .json, .csv, .parquet or .html file. Only .json can be loaded again."""
+        check_output(path, FILES)
+        write_files(self._document, [path])
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """Every plot, or one: values, regret, learning, actions, estimators or support."""
+        from ope.report.figures import figure
+
+        return figure(self._document, name)
+
+    def __repr__(self) -> str:
+        return report_text(self._document)
+
+    def _repr_html_(self) -> str:
+        from ope.report.page import fragment
+
+        return fragment(self._document)
+
+
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """Read a report that was saved as JSON."""
+    from ope.report.saved import read_document
+
+    return Report(read_document(path))

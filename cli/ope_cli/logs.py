@@ -1,0 +1,116 @@
+"""The commands that read a log, or a saved report."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import ope
+from ope.atomic import check_output
+from ope.errors import SettingError
+from ope.report.words import count, printable
+from ope.settings import Settings
+from ope_cli.options import LOG_FLAGS, keywords, settle, with_flags
+from ope_cli.streams import emit
+from ope_cli.watching import working
+
+GATE_FAILED = 1
+Logs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="LOG...", help="Files, folders or globs.", show_default=False),
+]
+_OWN_FLAGS = [key for key in Settings.flags() if key not in LOG_FLAGS]
+_COLUMNS_FIRST = sorted(LOG_FLAGS, key=lambda key: Settings.flags()[key].panel)
+
+
+@with_flags(_OWN_FLAGS[:1] + _COLUMNS_FIRST + _OWN_FLAGS[1:])
+def evaluate(logs: Logs = None, **given: Any) -> None:
+    """Each policy's value and regret on a log, with intervals."""
+    _run(ope.evaluate, *settle(logs, given))
+
+
+@with_flags(
+    _OWN_FLAGS[:1] + _COLUMNS_FIRST + _OWN_FLAGS[1:],
+    policies="A grid such as 'ucb:c=0.1|0.5|1', or a policy to compare with; repeatable.",
+)
+def tune(logs: Logs = None, **given: Any) -> None:
+    """Choose parameters on half of a log, and evaluate on the rest."""
+    _run(ope.tune, *settle(logs, given))
+
+
+def _run(job: Callable[..., Any], source: Any, settings: Settings) -> None:
+    from ope.report.outputs import check_outputs
+
+    check_outputs(source, settings)  # only here is the config file known to be an input
+    with working():
+        document = job(source, **keywords(settings)).to_dict()
+    _show(document, settings)
+    if (gate := document["gate"]) and not gate["passed"]:
+        if settings.format == "csv":
+            emit("", printable(gate["text"]) + "\n")
+        raise typer.Exit(GATE_FAILED)
+
+
+def _show(document: dict[str, Any], settings: Settings) -> None:
+    from ope.report.outputs import printed
+
+    emit(*printed(document, settings.format), data=settings.format == "csv")
+
+
+@with_flags(
+    [*_COLUMNS_FIRST, "horizon", "seed", "format", "config"], format="table (default) or json."
+)
+def inspect(logs: Logs = None, **given: Any) -> None:
+    """How a log was understood, and whether it can answer anything."""
+    source, settings = settle(logs, given)
+    if (given["format"] or "").lower() == "csv":
+        raise SettingError("--format must be table or json for ope inspect, not 'csv'.")
+    from ope.inspection import inspect_log
+    from ope.report.formats import json_text
+    from ope_cli.views import inspection_text
+
+    with working():
+        document = inspect_log(source, **keywords(settings))
+    emit((json_text if settings.format == "json" else inspection_text)(document))
+
+
+@with_flags([*_COLUMNS_FIRST, "config"])
+def convert(
+    logs: Logs = None,
+    *,
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="FILE", help="The .parquet file to write.")
+    ],
+    **given: Any,
+) -> None:
+    """Write any log as one Parquet file that needs no flags."""
+    source, settings = settle(logs, given)
+    from ope.logs.convert import convert as write
+
+    with working():
+        rows = write(source, output, settings)
+    emit(f"Wrote {count(rows, 'row')} to {printable(output)}.\n")
+
+
+@with_flags(
+    ["format", "output"],
+    panels=False,
+    output="Write a .json, .csv, .parquet or .html file instead; repeatable.",
+)
+def report(
+    saved: Annotated[str, typer.Argument(metavar="REPORT", help="A file from -o report.json.")],
+    **given: Any,
+) -> None:
+    """Show a saved JSON report again, or redraw it as a page."""
+    _, settings = settle(saved, given)
+    from ope.report.formats import FILES, write_files
+
+    for path in settings.output:
+        check_output(path, FILES, [Path(saved)])
+    document = ope.load_report(saved).to_dict()
+    write_files(document, settings.output)
+    if settings.format or not settings.output:
+        _show(document, settings)
+    else:
+        emit("".join(f"Wrote {printable(path)}.\n" for path in settings.output))

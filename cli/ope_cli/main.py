@@ -1,0 +1,88 @@
+"""The entry point: which commands there are, and how a run ends."""
+
+import signal
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from ope.errors import OpeError
+from ope_cli import logs
+from ope_cli.streams import complain, emit
+
+BAD_INPUT, FAULT = 2, 3
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for _panel, _commands in {
+    "On a log": [logs.evaluate, logs.inspect, logs.tune, logs.convert, logs.report],
+}.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+    *,
+    context: typer.Context,
+) -> None:
+    """What each bandit policy would have earned on your log, and how far to trust that.
+
+    Start with: ope demo, or ope evaluate logs.parquet
+    """
+    if version:
+        from importlib import metadata
+
+        emit(f"ope {metadata.version('ope-replay')}\n")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        emit(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Only a failed gate gives 1."""
+    with _interruptible() as received:
+        try:
+            command = typer.main.get_command(app)
+            status = command.main(arguments, "ope", standalone_mode=False) or 0
+        except SystemExit as error:
+            if not isinstance(error.__context__, BrokenPipeError):
+                raise
+            status = 0  # typer and rich exit with 1 when their help meets a closed pipe
+        except (Exception, KeyboardInterrupt) as error:
+            # A library may turn the interruption into an error of its own.
+            status = 0 if received else _explain(error)
+    return 128 + received[0] if received else status
+
+
+def _explain(error: BaseException) -> int:
+    if isinstance(error, OpeError):
+        complain(str(error))
+    elif isinstance(error, typer.TyperException):
+        context = getattr(error, "ctx", None)
+        message = error.format_message()
+        stop = "" if message.endswith((".", "?", ")")) else "."
+        complain(f"{message}{stop} See: {context.command_path if context else 'ope'} --help")
+    else:
+        traceback.print_exception(error)
+        return FAULT
+    return BAD_INPUT
+
+
+@contextmanager
+def _interruptible() -> Iterator[list[int]]:
+    """Make a request to stop unwind the stack, which removes scratch files. Yields the signals."""
+    received: list[int] = []
+
+    def interrupt(number: int, frame: Any) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    before = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)

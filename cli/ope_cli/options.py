@@ -1,0 +1,62 @@
+"""Command-line flags, made from the options' one declaration."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from ope.logs.options import LogOptions
+from ope.settings import Settings
+
+LOG_FLAGS = tuple(each.name for each in fields(LogOptions))
+F = TypeVar("F", bound=Callable[..., None])
+
+
+def with_flags(keys: Iterable[str], panels: bool = True, **helps: str) -> Callable[[F], F]:
+    """Show a command's `**given` as these flags of `Settings`. `helps` rewords some.
+
+    Each arrives as the text that was typed, or None, so that a config file can lie beneath and
+    `Settings` alone judges the values.
+    """
+
+    def decorate(command: F) -> F:
+        *own, _ = inspect.signature(command).parameters.values()
+        flags = [_parameter(key, helps.get(key), panels) for key in keys]
+        command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
+        return command
+
+    return decorate
+
+
+def _parameter(key: str, text: str | None, panels: bool) -> inspect.Parameter:
+    flag, default = Settings.flags()[key], getattr(Settings, key)
+    if text is None:
+        has_default = default not in (None, ()) and flag.kind is not bool and not flag.repeatable
+        text = f"{flag.help} Default: {default}." if has_default else flag.help
+    option = typer.Option(
+        *flag.names or ["--" + key.replace("_", "-")],
+        help=text,
+        metavar=flag.metavar,
+        show_default=False,
+        rich_help_panel=flag.panel if panels else None,
+    )
+    kind: Any = bool if flag.kind is bool else list[str] if flag.repeatable else str
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(
+        key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def settle(source: Any, given: dict[str, Any]) -> tuple[Any, Settings]:
+    """The source and the settings, from what was typed over the config file."""
+    if isinstance(source, list):
+        source = source[0] if len(source) == 1 else source or None
+    return Settings.of(source, given)
+
+
+def keywords(settings: Settings) -> dict[str, Any]:
+    """Settled options for the library, which is to leave the printing to the command."""
+    return vars(settings) | {"format": None, "config": None}
