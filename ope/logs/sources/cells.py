@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ope.errors import LogError
-from ope.logs.sources.staged import Spool
+from ope.logs.sources.spool import Spool
 
 UNNAMED = "Unnamed: "  # what pandas calls such a column, so that a file saved twice reads the same
 MISSING = r"(?i:na|n/a|nan|null|none|-|\?|\.|[+-]?inf(?:inity)?|#[a-z/0]+[!?]?)"

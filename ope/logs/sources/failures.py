@@ -15,8 +15,12 @@ def reading(name: object, remedy: str = DAMAGED) -> Iterator[None]:
     """Decoders raise almost any type on damaged bytes, so no narrower net will do."""
     try:
         yield
-    except (OpeError, MemoryError):
+    except OpeError:
         raise
+    except MemoryError as error:  # a damaged length asks for any amount
+        raise LogError(
+            f"Cannot read {name}: it needs more memory than is free. {remedy}"
+        ) from error
     except (FileNotFoundError, PermissionError) as error:
         raise LogError(f"Cannot read {name}: {error.strerror or error}.") from error
     except (Exception, PanicException) as error:

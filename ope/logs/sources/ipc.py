@@ -36,6 +36,15 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
 
 
 def checked_frame(batch: pa.RecordBatch) -> pl.DataFrame:
-    """polars trusts the offsets that it is given, and a damaged file's may point anywhere."""
+    """polars trusts the offsets and names it is given, and a damaged file's may be anything."""
     batch.validate(full=True)
-    return pl.DataFrame(batch)
+    _decode_names(batch.schema)
+    return pl.DataFrame(batch.replace_schema_metadata(None))
+
+
+def _decode_names(fields: Iterable[pa.Field]) -> None:
+    """Each name raises as it is read, if it is not UTF-8."""
+    for field in fields:
+        _ = field.name, getattr(field.type, "tz", None)
+        _ = [text.decode() for pair in (field.metadata or {}).items() for text in pair]
+        _decode_names(map(field.type.field, range(field.type.num_fields)))

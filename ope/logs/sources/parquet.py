@@ -97,7 +97,7 @@ class ParquetTable(Table):
 def _describe(path: Path) -> _File:
     with reading(path), pq.ParquetFile(path) as reader:
         meta = reader.metadata
-        empty = pl.DataFrame(pa.RecordBatch.from_pylist([], reader.schema_arrow))
+        empty = checked_frame(pa.RecordBatch.from_pylist([], reader.schema_arrow))
         if empty.schema.get(PANDAS_INDEX, pl.Null()).is_integer():
             empty = empty.drop(PANDAS_INDEX)
         schema = dict(flatten(empty).schema)

@@ -1,10 +1,9 @@
-"""Tables whose rows are held ready: in memory while they are few, then in scratch files."""
+"""Tables whose rows are parsed once and held ready."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
+from threading import Lock
 from typing import Any
 from uuid import uuid4
 
@@ -13,65 +12,10 @@ import polars as pl
 from ope.errors import LogError
 from ope.logs.sources.failures import reading
 from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, gaps, unite
+from ope.logs.sources.spool import Spool
 from ope.logs.table import Table
 
-MEMORY_BYTES = 128 * 2**20
-
-
-class Spool:
-    """Frames kept in order. Those past the memory budget go to a scratch folder."""
-
-    def __init__(self, frames: Iterable[pl.DataFrame], spill: bool = True) -> None:
-        self.rows: list[int] = []
-        self.schemas: list[pl.Schema] = []
-        self._pieces: list[pl.DataFrame | Path] = []
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        held = 0.0
-        try:
-            for frame in frames:
-                if frame.height:
-                    # A string costs a 16-byte view, which the estimate leaves out.
-                    views = 16 * frame.height * frame.dtypes.count(pl.String())
-                    held += frame.estimated_size() + views
-                    self.rows.append(frame.height)
-                    self.schemas.append(frame.schema)
-                    self._pieces.append(
-                        self._write(frame) if spill and held > MEMORY_BYTES else frame
-                    )
-        except BaseException:
-            self.close()
-            raise
-
-    def _write(self, frame: pl.DataFrame) -> Path:
-        try:
-            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="ope-")
-            path = Path(self._folder.name, f"{len(self._pieces)}.arrow")
-            frame.write_ipc(path, compression="lz4")
-        except OSError as error:
-            raise LogError(
-                f"Cannot write scratch files: {error}. Point TMPDIR at a disk with more room."
-            ) from error
-        return path
-
-    def read(self, index: int, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """One frame, with at least those of the columns that it has."""
-        piece = self._pieces[index]
-        if isinstance(piece, pl.DataFrame):
-            return piece
-        names = self.schemas[index].names()
-        wanted = [i for i, name in enumerate(names) if columns is None or name in columns]
-        with piece.open("rb") as file:
-            return pl.read_ipc(file, columns=wanted or [0])
-
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        return map(self.read, range(len(self.rows)))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Spool, (list(self),)
-
-    def close(self) -> None:
-        if self._folder:
-            self._folder.cleanup()
+_PARSING = Lock()  # so that a worker's threads share one parse
 
 
 @dataclass
@@ -111,13 +55,14 @@ class StagedTable(Table):
         schema = {name: self.schema[name] for name in columns}
         for index in range(len(self.part_rows)) if part is None else [part]:
             with reading(self.name):
-                frame = conform(self._ready().read(index, columns), schema, self.part_rows[index])
+                frame = conform(self._ready().read(index, schema), schema, self.part_rows[index])
             yield from frame.iter_slices(frame_rows(schema.values()))
 
     def _ready(self) -> Spool:
         if self._spool is not None:
             return self._spool
-        spool = _stage_again(self._recipe)
+        with _PARSING:
+            spool = _stage_again(self._recipe)
         if spool.rows != self.part_rows:
             raise LogError(f"{self.name} changed while it was being read. Run again on a copy.")
         return spool
@@ -148,5 +93,5 @@ def _stage(name: str, parsed: Parsed, spill: bool = True) -> Spool:
 
 @lru_cache(maxsize=1)
 def _stage_again(recipe: _Recipe) -> Spool:
-    """A worker parses once for all its tasks. The scratch folder goes when the spool does."""
+    """A worker parses once for all its tasks."""
     return _stage(recipe.name, recipe.parse())

@@ -41,6 +41,6 @@ def scratch(tmp_path, monkeypatch):
     folder = tmp_path / "scratch"
     folder.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(folder))
-    monkeypatch.setattr("ope.logs.sources.staged.MEMORY_BYTES", 0)
+    monkeypatch.setattr("ope.logs.sources.spool.MEMORY_BYTES", 0)
     monkeypatch.setattr("ope.logs.sources.text.BLOCK_BYTES", 512)
     return folder

@@ -98,3 +98,9 @@ def test_any_text_gives_a_log_or_an_error(tmp_path_factory, kind, pieces):
     path.write_bytes(b"".join(pieces))
     with suppress(OpeError):
         assert use(path, input_format=kind) > 0
+
+
+def test_a_name_that_is_not_text_causes_no_panic(write, capfd):
+    with pytest.raises(LogError, match="utf-8"):
+        use(write(FILES["log.arrows"].replace(b"reward", b"rew\xffrd"), "log.arrows"))
+    assert not capfd.readouterr().err

@@ -1,6 +1,7 @@
 import csv
 import io
 import pickle
+import tempfile
 from unittest.mock import patch
 
 import polars as pl
@@ -171,19 +172,22 @@ def test_rows_are_located_by_file_and_line(read, write):
     assert [table.locate(row) for row in range(4)] == lines
 
 
-def test_scratch_files_go_on_close_failure_and_interrupt(write, scratch):
+def test_scratch_files_go_on_close_failure_and_interrupt(write, scratch, monkeypatch):
+    files, create = [], tempfile.TemporaryFile
+    monkeypatch.setattr(
+        "tempfile.TemporaryFile", lambda **kwargs: files.append(create(**kwargs)) or files[-1]
+    )
     text = "a,n\n" + "x,1\n" * 2000
     table = open_table(write(text), FileOptions())
-    assert list(scratch.iterdir())
+    assert [file.closed for file in files] == [True, False]  # the text, and the typed columns
     table.close()
-    assert not list(scratch.iterdir())
-    with pytest.raises(LogError) as kept:  # its traceback keeps the readers alive
+    with pytest.raises(LogError):
         open_table(write(text + "x,1,2\n"), FileOptions())
-    assert not list(scratch.iterdir()), kept
     convert = patch("ope.logs.sources.cells._convert", side_effect=KeyboardInterrupt)
-    with convert, pytest.raises(KeyboardInterrupt) as kept:
+    with convert, pytest.raises(KeyboardInterrupt):
         open_table(write(text), FileOptions())
-    assert not list(scratch.iterdir()), kept
+    assert [file.closed for file in files] == [True] * 4
+    assert not list(scratch.iterdir())
 
 
 def test_a_pickle_is_a_recipe(write, scratch):
