@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +75,13 @@ class Columns:
 
     def defaults(self) -> dict[str, Any]:
         """The options that the events so far settle."""
-        features = [name for name, used in zip(self._context, self._used, strict=True) if used]
+        features = list(compress(self._context, self._used))
         return self._roles | {"features": features or "none"}
+
+    def idle(self) -> list[str]:
+        """The features that were always 0, and the weight if it was always 1."""
+        unused = list(compress(self._context, ~self._used))
+        return unused + ["weight"] * ("weight" not in self._roles)
 
     def _frame(self, events: list[Event]) -> tuple[pl.DataFrame, Counts]:
         columns = [

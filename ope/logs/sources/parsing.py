@@ -84,6 +84,7 @@ class Files:
                 parsed.notes.append("An action is its place in the event's list, counted from 1.")
         yield from self._each(lambda path: columns.frames(events(path)), parsed)
         parsed.defaults.update(columns.defaults())
+        parsed.idle = columns.idle()
 
     def _blocks(self) -> Iterator[Block]:
         for path in self.paths:

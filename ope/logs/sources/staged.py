@@ -26,6 +26,7 @@ class Parsed:
     defaults: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     locate: Callable[[int], str] | None = None
+    idle: Sequence[str] = ()  # columns of the reader's making that turned out to say nothing
 
 
 class StagedTable(Table):
@@ -49,6 +50,8 @@ class StagedTable(Table):
         except BaseException:
             spool.close()
             raise
+        for column in parsed.idle:
+            self.schema.pop(column, None)
         self.notes = [*parsed.notes, *gaps(spool.schemas, self.schema)]
 
     def frames(self, columns: Sequence[str], part: int | None = None) -> Iterator[pl.DataFrame]:
