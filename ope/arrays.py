@@ -16,3 +16,11 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(array.nbytes + 64, dtype=np.uint8)
+    twin = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % 64)
+    twin[...] = array
+    return twin

@@ -49,6 +49,5 @@ class Request:
 def _require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
     for name in names:
         if name not in known:
-            raise SettingError(
-                f"There is no {kind} '{name}'.{suggestion(name, known)} Choose from {listing(known)}."
-            )
+            hint = suggestion(name, known)
+            raise SettingError(f"There is no {kind} '{name}'.{hint} Choose from {listing(known)}.")

@@ -32,7 +32,7 @@ class LogOptions(FileOptions):
     )
     weight: str | None = option(None, "Sampling weights, for fixed policies.", COLUMNS, "COL")
     available: str | None = option(None, "List of the actions on offer.", COLUMNS, "COL")
-    action_table: Any = option(None, "Features, one row per action.", COLUMNS, "FILE")  # noqa: RUF009
+    action_table: Any = option(None, "Features, one row per action.", COLUMNS, "FILE")
     action_features: str | Sequence[str] | None = option(
         None, "Per-row features of each action: globs or list columns.", COLUMNS, "NAMES"
     )

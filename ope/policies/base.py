@@ -4,6 +4,7 @@ import math
 import typing
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -11,6 +12,8 @@ import numpy as np
 
 from ope.errors import PolicyError
 from ope.policies.protocol import Decision, Setup
+
+_type_hints: Callable[[type], dict[str, Any]] = cache(typing.get_type_hints)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +24,7 @@ class Policy:
     label: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        hints = typing.get_type_hints(type(self))
+        hints = _type_hints(type(self))
         for key in self.defaults():
             value = getattr(self, key)
             kinds = typing.get_args(hints[key]) or (hints[key],)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ope import lanes
-from ope.arrays import Floats
+from ope.arrays import Floats, aligned
 from ope.compiled import inline
 from ope.lanes import LANES
 
@@ -106,10 +106,7 @@ def dot(first: Floats, second: Floats) -> float:
 def interleave(values: Floats) -> Floats:
     """Lay models × values out as pairs of lanes × values × PAIR, on a cache line's boundary."""
     models, width = values.shape
-    size = -(-models // PAIR) * width * PAIR
-    room = np.zeros(size + LANES)
-    start = -room.ctypes.data // 8 % LANES
-    woven = room[start : start + size].reshape(-1, width, PAIR)
+    woven = aligned(np.zeros((-(-models // PAIR), width, PAIR)))
     for model in range(models):
         woven[model // PAIR, :, model % PAIR] = values[model]
     return woven

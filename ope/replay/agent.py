@@ -8,7 +8,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numpy.random import Generator
 
-from ope.arrays import Codes, Floats, read_only
+from ope.arrays import Codes, Floats, aligned, read_only
 from ope.errors import LimitError, PolicyError
 from ope.limits import MAX_STATE_BYTES
 from ope.logs import FOLDS
@@ -94,7 +94,7 @@ class Agent:
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin.state, twin.memory = copy.deepcopy((self.state, self.memory))
+        twin.state, twin.memory = _clone(self.state, {}), _clone(self.memory, {})
         return twin
 
     def run(
@@ -116,6 +116,17 @@ class Agent:
                 shares, step = self.memory.shares, self.memory.clock.sum() + 1
                 offered = decision_at(rows, visits.order[-1 - begin], step).available
                 as_probabilities(shares, shares.shape, offered, title, f"step {step}".format)
+
+
+def _clone(value: Any, made: dict[int, Any]) -> Any:
+    """A deep copy that is quick on a state's tuples, and keeps its large arrays aligned."""
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(_clone(each, made) for each in value))
+    if type(value) is np.ndarray and not value.dtype.hasobject and id(value) not in made:
+        made[id(value)] = aligned(value) if value.size > 256 else value.copy()
+    return made[id(value)] if id(value) in made else copy.deepcopy(value, made)
 
 
 def new_visits(order: Codes, chance: Floats) -> Visits:
