@@ -11,27 +11,25 @@ from ope.atomic import check_output
 from ope.errors import SettingError
 from ope.report.words import count, printable
 from ope.settings import Settings
-from ope_cli.options import LOG_FLAGS, keywords, settle, with_flags
+from ope_cli.options import ALL_FLAGS, LOG_FLAGS, keywords, settle, with_flags
 from ope_cli.streams import emit
 from ope_cli.watching import working
 
 GATE_FAILED = 1
 Logs = Annotated[
     list[str] | None,
-    typer.Argument(metavar="LOG...", help="Files, folders or globs.", show_default=False),
+    typer.Argument(metavar="LOG", help="Files, folders or globs.", show_default=False),
 ]
-_OWN_FLAGS = [key for key in Settings.flags() if key not in LOG_FLAGS]
-_COLUMNS_FIRST = sorted(LOG_FLAGS, key=lambda key: Settings.flags()[key].panel)
 
 
-@with_flags(_OWN_FLAGS[:1] + _COLUMNS_FIRST + _OWN_FLAGS[1:])
+@with_flags(ALL_FLAGS)
 def evaluate(logs: Logs = None, **given: Any) -> None:
     """Each policy's value and regret on a log, with intervals."""
     _run(ope.evaluate, *settle(logs, given))
 
 
 @with_flags(
-    _OWN_FLAGS[:1] + _COLUMNS_FIRST + _OWN_FLAGS[1:],
+    ALL_FLAGS,
     policies="A grid such as 'ucb:c=0.1|0.5|1', or a policy to compare with; repeatable.",
 )
 def tune(logs: Logs = None, **given: Any) -> None:
@@ -58,9 +56,7 @@ def _show(document: dict[str, Any], settings: Settings) -> None:
     emit(*printed(document, settings.format), data=settings.format == "csv")
 
 
-@with_flags(
-    [*_COLUMNS_FIRST, "horizon", "seed", "format", "config"], format="table (default) or json."
-)
+@with_flags([*LOG_FLAGS, "horizon", "seed", "format", "config"], format="table (default) or json.")
 def inspect(logs: Logs = None, **given: Any) -> None:
     """How a log was understood, and whether it can answer anything."""
     source, settings = settle(logs, given)
@@ -75,7 +71,7 @@ def inspect(logs: Logs = None, **given: Any) -> None:
     emit((json_text if settings.format == "json" else inspection_text)(document))
 
 
-@with_flags([*_COLUMNS_FIRST, "config"])
+@with_flags([*LOG_FLAGS, "config"])
 def convert(
     logs: Logs = None,
     *,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from ope.errors import OpeError
-from ope_cli import logs
+from ope_cli import listings, logs, synthetic
 from ope_cli.streams import complain, emit
 
 BAD_INPUT, FAULT = 2, 3
@@ -17,6 +17,8 @@ BAD_INPUT, FAULT = 2, 3
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for _panel, _commands in {
     "On a log": [logs.evaluate, logs.inspect, logs.tune, logs.convert, logs.report],
+    "With known truth": [synthetic.demo, synthetic.generate, synthetic.simulate],
+    "What there is": [listings.policies, listings.estimators, listings.worlds],
 }.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
@@ -24,7 +26,9 @@ for _panel, _commands in {
 
 @app.callback(invoke_without_command=True)
 def _top(
-    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", metavar=" ")
+    ] = False,
     *,
     context: typer.Context,
 ) -> None:

@@ -10,7 +10,9 @@ import typer
 from ope.logs.options import LogOptions
 from ope.settings import Settings
 
-LOG_FLAGS = tuple(each.name for each in fields(LogOptions))
+# Help shows a panel where its first flag comes, so what most runs need goes first.
+LOG_FLAGS = tuple(dict.fromkeys(["action", *(each.name for each in fields(LogOptions))]))
+ALL_FLAGS = tuple(dict.fromkeys(["policies", *LOG_FLAGS, *Settings.flags()]))
 F = TypeVar("F", bound=Callable[..., None])
 
 
@@ -39,7 +41,7 @@ def _parameter(key: str, text: str | None, panels: bool) -> inspect.Parameter:
     option = typer.Option(
         *flag.names or ["--" + key.replace("_", "-")],
         help=text,
-        metavar=flag.metavar,
+        metavar=flag.metavar or " ",  # or a switch would seem to take a value
         show_default=False,
         rich_help_panel=flag.panel if panels else None,
     )

@@ -187,7 +187,8 @@ def _segments(log: Log, board: Scoreboard, entry: Entry) -> list[Document]:
 def _curve(log: Log, board: Scoreboard, entry: Entry) -> Document:
     steps, value, regret = board.curves(entry)
     plays = entry.tally.shares
-    shares = plays / np.maximum(plays.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    totals = plays.sum(axis=1, keepdims=True)
+    shares = plays / np.where(totals > 0, totals, np.nan)
     shown = np.sort(np.argsort(-plays.sum(axis=0), kind="stable")[:SHOWN_ACTIONS])
     return {
         "policy": entry.title,

@@ -34,11 +34,11 @@ class Report:
         check_output(path, FILES)
         write_files(self._document, [path])
 
-    def plot(self, name: str | None = None) -> "Figure":
-        """Every plot, or one: values, regret, learning, actions, estimators or support."""
+    def plot(self, *names: str) -> "Figure":
+        """Every plot, or some of: values, regret, learning, actions, estimators, support."""
         from ope.report.figures import figure
 
-        return figure(self._document, name)
+        return figure(self._document, names)
 
     def __repr__(self) -> str:
         return report_text(self._document)

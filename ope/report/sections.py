@@ -44,8 +44,8 @@ def feature_pairs(log: Row) -> list[tuple[str, str]]:
 def facts(document: Row) -> Section:
     """What was read, and what the policies are held against."""
     log, settings, benchmark = document["log"], document["settings"], document["benchmark"]
-    roles = {role.replace("_", " "): settings[role] for role in _ROLES}
-    columns = ", ".join(f"{role} = {name}" for role, name in roles.items() if name is not None)
+    roles = {role.replace("_", "-"): settings.get(role) for role in _ROLES}
+    columns = ", ".join(f"{role}={name}" for role, name in roles.items() if name is not None)
     style = style_for(lead_rows(document), "value")
     logged = " ".join(estimate(log, "logged_value", style))
     lower = "; a cost, so lower is better" if log["direction"] == "minimize" else ""
@@ -88,6 +88,15 @@ def results(document: Row) -> Section:
     rows, lead = lead_rows(document), document["replay"]["estimator"]
     table = figures(document, rows, value=f"value ({lead})", regret="regret")
     return Section(table=table, notes=_negative_regret(document, rows) + _model_error([lead]))
+
+
+def lifts(document: Row) -> Section:
+    """Each value, and its paired difference from the logged value."""
+    rows = [row | lift for row, lift in zip(lead_rows(document), document["lifts"], strict=True)]
+    lead = document["replay"]["estimator"]
+    return Section(
+        table=figures(document, rows, value=f"value ({lead})", difference="minus logged")
+    )
 
 
 def _negative_regret(document: Row, rows: list[Row]) -> list[str]:
@@ -162,7 +171,7 @@ def _segments(document: Row, rows: list[Row]) -> Section:
         if any(row["hurts"] for row in rows)
         else "No policy is shown to hurt a segment."
     )
-    lead = f"By {document['settings']['by']}."
+    lead = f"By {document['settings'].get('by')}."
     return Section("Segments", lead, table=Table(head, cells), notes=[note])
 
 
@@ -212,3 +221,13 @@ def warnings(document: Row) -> Pairs:
         who = "every policy" if every else ", ".join(named)
         merged.append((f"{code}, for {who}" if named else code, message))
     return merged
+
+
+def settings(document: Row) -> Pairs:
+    """Those that have a value, with defaults as they were resolved."""
+    pairs = []
+    for key, value in document["settings"].items():
+        if value is not None and value is not False and value != []:
+            text = "; ".join(map(str, value)) if isinstance(value, list) else str(value)
+            pairs.append((key.replace("_", "-"), text))
+    return pairs

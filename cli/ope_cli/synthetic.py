@@ -1,0 +1,116 @@
+"""The commands that work in a world with known truth."""
+
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import ope
+from ope.atomic import check_output, replacing
+from ope.errors import SettingError
+from ope.report.words import count, printable
+from ope_cli.options import settle, with_flags
+from ope_cli.streams import emit
+from ope_cli.watching import working
+
+World = Annotated[
+    str, typer.Argument(metavar="WORLD", help="name or name:key=value; see: ope worlds")
+]
+Rows = Annotated[int, typer.Option("-n", "--rows", metavar="N", help="Rows of the log.")]
+SIMULATED_POLICIES = ("ucb1", "epsilon-greedy", "exp3", "uniform")
+DEMO_WORLD, DEMO_LOGGER, DEMO_RUNS = "logistic", "contextual", 100
+
+
+@with_flags(["seed"], panels=False)
+def generate(
+    world: World,
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="FILE", help="A .parquet or .csv file.")
+    ],
+    rows: Rows = 100_000,
+    logger: Annotated[
+        str, typer.Option(metavar="SPEC", help="What chooses the logged actions.")
+    ] = "uniform",
+    timed: Annotated[
+        bool, typer.Option("--timed", metavar=" ", help="Add a timestamp in any world.")
+    ] = False,
+    action_table: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Write the actions' features here (catalogue)."),
+    ] = None,
+    **given: Any,
+) -> None:
+    """Write a synthetic log."""
+    _, settings = settle(world, given)
+    import ope_datasets
+
+    options = ope_datasets.log_options(world)
+    table = options.pop("action_table", None)
+    with working(), ExitStack() as drafts:
+        if action_table is not None:
+            if table is None:
+                raise SettingError(f"The world {world} has no action table. Try catalogue.")
+            if Path(action_table).resolve() == Path(output).resolve():
+                raise SettingError("--action-table and --output name one file. Give two names.")
+            check_output(action_table, (".parquet", ".csv"))
+            draft = drafts.enter_context(replacing(action_table))
+            (table.write_csv if draft.suffix.lower() == ".csv" else table.write_parquet)(draft)
+            options["action_table"] = action_table
+        ope_datasets.write_log(world, rows, output, logger, settings.seed, timed=timed)
+    words = ["ope", "evaluate", output]
+    for key, value in options.items():
+        words += [
+            f"--{key.replace('_', '-')}",
+            value if isinstance(value, str) else ",".join(value),
+        ]
+    lines = f"Wrote {count(rows, 'row')} to {output}. Next:", f"  {shlex.join(words)}"
+    emit("".join(printable(line) + "\n" for line in lines))
+
+
+@with_flags(
+    ["policies", "horizon", "replicates", "seed", "delay", "batch", "reward_range", "cost", "jobs", "format"],
+    panels=False,
+    policies=f"Repeatable. Default: {', '.join(SIMULATED_POLICIES)}.",
+    horizon="Steps of deployment. Default: 10000.",
+    replicates="Runs of each policy. Default: 100.",
+    reward_range="What policies see as 0 and 1. Default: the world's own.",
+)  # fmt: skip
+def simulate(world: World, **given: Any) -> None:
+    """Run policies online in a world with known truth."""
+    defaults = {"policies": SIMULATED_POLICIES, "horizon": 10_000, "replicates": 100}
+    given |= {key: value for key, value in defaults.items() if given[key] is None}
+    _, settings = settle(world, given)
+    import ope_datasets
+    from ope.report.formats import csv_text, json_text
+    from ope_cli.views import simulation_text
+
+    with working():
+        options = {key: getattr(settings, key) for key in given if key != "format"}
+        simulation = ope_datasets.simulate(world, **options)
+    if settings.format == "json":
+        emit(json_text(simulation.to_dict()))
+    elif settings.format == "csv":
+        emit(csv_text(simulation.results), data=True)
+    else:
+        emit(simulation_text(world, settings.replicates, simulation.to_dict()))
+
+
+@with_flags(["seed", "output"], panels=False)
+def demo(rows: Rows = 50_000, **given: Any) -> None:
+    """Generate a log, evaluate it, and show the truth beside it."""
+    _, settings = settle(DEMO_WORLD, given)
+    import ope_datasets
+    from ope_cli.views import demo_text
+
+    seed = settings.seed
+    with working():
+        log = ope_datasets.generate(DEMO_WORLD, rows, DEMO_LOGGER, seed)
+        options = ope_datasets.log_options(DEMO_WORLD)
+        document = ope.evaluate(log, seed=seed, output=settings.output, **options).to_dict()
+        policies, horizon = document["settings"]["policies"], document["replay"]["horizon"]
+        truth = ope_datasets.simulate(
+            DEMO_WORLD, policies, horizon, replicates=DEMO_RUNS, seed=seed
+        )
+    emit(demo_text(document, truth.to_dict(), DEMO_RUNS))

@@ -1,0 +1,85 @@
+"""The text of the commands whose result is not a report."""
+
+from itertools import groupby
+
+from ope.report import sections
+from ope.report.outline import Section, Table
+from ope.report.sections import Row
+from ope.report.terminal import as_text, warning_section
+from ope.report.words import count, estimate, style_for
+
+LISTED_ALIKE = 3
+
+
+def inspection_text(document: Row) -> str:
+    log, support = document["log"], document["support"]
+    low, high = document["reward_range"]
+    lower = "; lower is better" if log["direction"] == "minimize" else ""
+    mean = style_for([log], "logged_value", 4)(log["logged_value"])
+    facts = [*sections.feature_pairs(log), ("Reward", f"{low:g} to {high:g}, mean {mean}{lower}")]
+    if document["horizon"] is not None:
+        exact = f"replay is exact up to {document['exact_horizon']:,}"
+        facts.append(("Horizon", f"{count(document['horizon'], 'step')}; {exact}"))
+        facts.append(("Weights", f"up to {support['largest_weight']:,.6g} (1 / propensity)"))
+    parts = [
+        Section(sections.log_headline(log)),
+        Section(pairs=_column_pairs(log["columns"])),
+        Section(pairs=facts),
+        Section(table=sections.action_table(support)),
+        Section(pairs=[("Answer", document["answer"])]),
+        warning_section(document),
+    ]
+    return as_text(parts) + "\n"
+
+
+def _column_pairs(columns: list[Row]) -> list[tuple[str, str]]:
+    """A long run of columns that were all read in one way takes one entry."""
+    pairs = []
+    for reading, run in groupby(columns, "{0[role]}: {0[detail]} ({0[dtype]})".format):
+        names = [column["name"] for column in run]
+        if len(names) > LISTED_ALIKE and reading.startswith("action feature"):
+            names = [f"{names[0]} to {names[-1]} ({len(names):,} columns)"]
+        pairs += [(name or "(no name)", reading) for name in names]
+    return pairs
+
+
+def simulation_text(world: str, replicates: int, simulation: Row) -> str:
+    rows = simulation["results"]
+    value, regret = style_for(rows, "value", 4), style_for(rows, "regret")
+    styles = {"value": value, "value_se": value} | dict.fromkeys(
+        ["regret", "regret_se", "oracle_regret"], regret
+    )
+    cells = [[row["policy"], *(style(row[key]) for key, style in styles.items())] for row in rows]
+    lead = f"{count(replicates, 'online run')} of {count(rows[0]['horizon'], 'step')}"
+    table = Table(["policy", "value", "s.e.", "regret", "s.e.", "oracle regret"], cells)
+    note = (
+        f"Regret is against the best single action, worth {value(simulation['best_action_value'])} "
+        "per step. Oracle regret is against each step's best action."
+    )
+    return as_text([Section(world, lead), Section(table=table, notes=[note])]) + "\n"
+
+
+def demo_text(document: Row, simulation: Row, runs: int) -> str:
+    rows, log = sections.lead_rows(document), document["log"]
+    style, cells = style_for(rows, "value"), []
+    for row, true in zip(rows, simulation["results"], strict=True):
+        known = None not in (row["value_low"], row["value_high"])
+        inside = known and row["value_low"] <= true["value"] <= row["value_high"]
+        truth = style(true["value"]), "yes" if inside else "no"
+        cells.append([row["policy"], *estimate(row, "value", style), *truth])
+    story = (
+        f"A simulated site showed one of {len(log['actions'])} items to each of "
+        f"{count(log['rows'], 'visitor')}, favouring those that suited the visitor, and logged a "
+        f"click rate of {style(log['logged_value'])}. From that log alone, ope estimates what other "
+        f"policies would earn in their first {count(document['replay']['horizon'], 'step')}. "
+        f"The truth is the mean of {runs} online runs of each."
+    )
+    head = ["policy", "estimate", sections.interval_head(document), "truth", "inside"]
+    parts = [
+        Section(lead=story),
+        Section(table=Table(head, cells)),
+        Section(pairs=[("Verdict", document["verdict"]["text"])]),
+        warning_section(document),
+        Section(notes=["On your own log: ope evaluate logs.parquet -o report.html"]),
+    ]
+    return as_text(parts) + "\n"

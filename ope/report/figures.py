@@ -1,0 +1,81 @@
+"""The charts as matplotlib figures, and as images."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from matplotlib import style
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+from ope.errors import SettingError, listing, suggestion
+from ope.report import curve_charts, estimate_charts, support_chart
+from ope.report.drawing import STYLE
+from ope.report.sections import Row
+
+WIDE, NARROW, PAIRED = 7.5, 3.8, 5.5  # inches: on a page, on a phone, and beside another
+TITLE_INCHES = 0.3
+
+
+class Chart(NamedTuple):
+    title: str
+    draw: Callable[[SubFigure, Row, float], float]
+
+
+CHARTS = {
+    "values": Chart("Value against the logged value", estimate_charts.values),
+    "regret": Chart("Cumulative regret", curve_charts.regret),
+    "learning": Chart("Value while learning", curve_charts.learning),
+    "actions": Chart("Actions chosen over time", curve_charts.actions),
+    "estimators": Chart("How far the estimators agree", estimate_charts.estimators),
+    "support": Chart("Weights and support", support_chart.support),
+}
+
+
+class _Figure(Figure):
+    """Not one of pyplot's, so it needs no closing; a notebook shows it all the same."""
+
+    def _repr_png_(self) -> bytes:
+        return image(self, "png")
+
+
+def figure(
+    document: Row, names: Sequence[str] = (), width: float | None = None, titled: bool = True
+) -> Figure:
+    """The named charts, or all, two abreast. `width` is that of one."""
+    for name in names:
+        if name not in tuple(CHARTS):
+            hint = suggestion(str(name), CHARTS)
+            raise SettingError(f"There is no plot {name!r}.{hint} Choose from {listing(CHARTS)}.")
+    charts = [CHARTS[name] for name in names or CHARTS]
+    across = min(2, len(charts))
+    width = width or (WIDE if across == 1 else PAIRED)
+    with _styled():
+        whole = _Figure(layout=ConstrainedLayoutEngine(h_pad=0.05, w_pad=0.07, hspace=0, wspace=0))
+        grid = whole.add_gridspec(math.ceil(len(charts) / across), across)
+        heights = [0.0] * grid.nrows
+        for index, chart in enumerate(charts):
+            part, row = whole.add_subfigure(grid[index]), index // across
+            if titled:
+                part.suptitle(chart.title, fontsize=11, fontweight="bold", linespacing=2.2)
+            height = chart.draw(part, document, width) + TITLE_INCHES * titled
+            heights[row] = max(heights[row], height)
+        grid.set_height_ratios(heights)
+        whole.set_size_inches(across * width, sum(heights))
+    return whole
+
+
+def image(drawn: Figure, kind: str) -> bytes:
+    """PNG or SVG. The same figure gives the same bytes."""
+    with _styled(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        drawn.savefig(buffer := io.BytesIO(), format=kind, metadata=metadata)
+    return buffer.getvalue()
+
+
+def _styled() -> Any:
+    """The user's own settings, such as TeX for all text, neither apply nor are changed."""
+    return style.context(["default", STYLE])

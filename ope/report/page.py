@@ -1,0 +1,43 @@
+"""A report as HTML: a page that stands alone, and a summary for a notebook."""
+
+import base64
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ope.report import figures, sections
+from ope.report.sections import Row
+from ope.report.words import printable
+
+_MEDIA = {"svg": "image/svg+xml", "png": "image/png"}
+
+
+def page(document: Row) -> str:
+    return _render("page.html.j2", document)
+
+
+def fragment(document: Row) -> str:
+    return _render("notebook.html.j2", document)
+
+
+def _render(template: str, document: Row) -> str:
+    def chart(*names: str, kind: str = "svg", **layout: Any) -> str:
+        content = figures.image(figures.figure(document, names, **layout), kind)
+        return f"data:{_MEDIA[kind]};base64,{base64.b64encode(content).decode()}"
+
+    context = {"document": document, "sections": sections, "figures": figures, "chart": chart}
+    return _environment().get_template(template).render(context)
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
+        loader=PackageLoader("ope.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
