@@ -52,6 +52,10 @@ class PythonLearner(Learner):
     def contextual(self) -> bool:  # type: ignore[override]
         return bool(getattr(self.prototype, "contextual", True))
 
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return Learner.defaults()  # the object checks its own arguments
+
     def parameters(self) -> dict[str, Any]:
         return {**self.arguments, "restart": self.restart}
 

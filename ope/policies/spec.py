@@ -1,8 +1,10 @@
 """Policies as text: `name` or `name:key=value,key=value`."""
 
 import itertools
+import math
 import re
 import typing
+from contextlib import suppress
 from dataclasses import MISSING
 from typing import Any
 
@@ -56,12 +58,13 @@ def literal(text: str) -> Any:
     words = {"true": True, "yes": True, "false": False, "no": False, "none": None}
     if text.lower() in words:
         return words[text.lower()]
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return text
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    with suppress(ValueError):
+        return int(text) if math.isfinite(number) else number
+    return number
 
 
 def build(name: str, texts: dict[str, str], label: str) -> Policy:
