@@ -9,10 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ope import lanes
 from ope.arrays import Floats, Mask
 from ope.compiled import inline
+from ope.lanes import LANES
 from ope.policies import ridge
 from ope.policies.ridge import Ridges
+
+TILE = 4 * LANES  # actions that are scored together
+GRID = 2.0**36  # scores that differ by rounding alone, as a kernel's do at first, must tie
 
 
 class Joint(NamedTuple):
@@ -23,16 +28,20 @@ class Joint(NamedTuple):
     inverse: Floats  # A⁻¹ written out, for the widths; with `pending` it counts awaited pulls
     pending: bool
     alpha: float
-    work: Floats
-    by_action: Floats  # 3 × actions of scratch
+    work: Floats  # these three are scratch
+    form: Floats
+    tile: Floats
     scores: Floats
     fresh: Mask  # one flag: the scores fit the model as it stands
 
 
 def new_joint(u: Floats, n_context: int, penalty: float, alpha: float, pending: bool) -> Joint:
     width, n_actions = len(u) * n_context, u.shape[1]
+    # Whole tiles, and a little more: rows a power of two apart would fight for the same cache sets.
+    padded = np.zeros((len(u), -(-n_actions // TILE) * TILE + LANES))
+    padded[:, :n_actions] = u
     return Joint(
-        np.ascontiguousarray(u),
+        padded,
         np.ones(n_context),
         np.zeros(width),
         ridge.new_ridges(1, width, penalty),
@@ -40,15 +49,17 @@ def new_joint(u: Floats, n_context: int, penalty: float, alpha: float, pending: 
         pending,
         alpha,
         np.zeros(width),
-        np.zeros((3, n_actions)),
-        np.zeros(n_actions),
+        np.zeros((len(u) + 1, len(u))),
+        np.zeros((2, TILE)),
+        np.zeros(padded.shape[1]),
         np.zeros(1, dtype=bool),
     )
 
 
 def joint_bytes(n_actions: int, action_terms: int, context_terms: int) -> int:
     width = action_terms * context_terms
-    return ridge.ridge_bytes(1, width) + 8 * (width * (width + 4) + n_actions * (action_terms + 4))
+    by_action = (n_actions + 2 * TILE + action_terms) * (action_terms + 1)
+    return ridge.ridge_bytes(1, width) + 8 * (width * (width + 4) + by_action)
 
 
 @inline
@@ -101,33 +112,55 @@ def learn(joint: Joint, reward: float) -> None:
 
 
 @inline
-def indices(joint: Joint, same_terms: bool, out: Floats) -> None:
-    """φᵀθ + α·√(φᵀA⁻¹φ). `same_terms` says that u and v are the same in every row."""
-    if not (same_terms and joint.fresh[0]):
-        _score(joint)
-        joint.fresh[0] = True
-    for action in range(len(out)):
-        out[action] = joint.scores[action]
-
-
-@inline
-def _score(joint: Joint) -> None:
-    u, v, size = joint.u, joint.v, len(joint.v)
-    means, variances, inner = joint.by_action[0], joint.by_action[1], joint.by_action[2]
-    fill(means, 0.0)
-    fill(variances, 0.0)
-    for i in range(len(u)):
-        start, own = i * size, u[i]
-        add_scaled(means, own, ridge.dot(v, joint.ridges.theta[0][start:]))
-        row = joint.work[start:]  # by symmetry, the blocks from the diagonal on are enough
+def _reduce(joint: Joint) -> None:
+    """Write the context's `form`: the coefficients of uᵢuⱼ for j ≥ i, and last those of uᵢ."""
+    v, size, terms = joint.v, len(joint.v), len(joint.u)
+    for i in range(terms):
+        start = i * size
+        joint.form[terms, i] = ridge.dot(v, joint.ridges.theta[0][start:])
+        row = joint.work[start:]
         fill(row, 0.0)
         for k in range(size):
             add_scaled(row, joint.inverse[start + k][start:], v[k])
-        fill(inner, 0.0)
-        for j in range(i, len(u)):
-            entry = ridge.dot(v, joint.work[j * size :])
-            add_scaled(inner, u[j], entry if j == i else 2.0 * entry)
-        for action in range(len(inner)):
-            variances[action] += own[action] * inner[action]
-    for action in range(len(means)):
-        joint.scores[action] = means[action] + joint.alpha * math.sqrt(max(0.0, variances[action]))
+        for j in range(i, terms):
+            joint.form[i, j] = ridge.dot(v, joint.work[j * size :]) * (1.0 if j == i else 2.0)
+
+
+@inline
+def _combine(joint: Joint, weights: Floats, first: int, begin: int) -> None:
+    """Σ weights[j]·u[j] from j = first on, for the tile of actions at `begin`, into tile[0]."""
+    u, out = joint.u, joint.tile
+    a, b, c, d = lanes.zeros(), lanes.zeros(), lanes.zeros(), lanes.zeros()
+    for j in range(first, len(u)):
+        at, weight = j * u.shape[1] + begin, weights[np.uint64(j)]
+        a = lanes.add_scaled(a, lanes.load(u, at), weight)
+        b = lanes.add_scaled(b, lanes.load(u, at + LANES), weight)
+        c = lanes.add_scaled(c, lanes.load(u, at + 2 * LANES), weight)
+        d = lanes.add_scaled(d, lanes.load(u, at + 3 * LANES), weight)
+    lanes.store(out, 0, a)
+    lanes.store(out, LANES, b)
+    lanes.store(out, 2 * LANES, c)
+    lanes.store(out, 3 * LANES, d)
+
+
+@inline
+def indices(joint: Joint, same_terms: bool, out: Floats) -> None:
+    """φᵀθ + α·√(φᵀA⁻¹φ). `same_terms` says that u and v are the same in every row."""
+    if not (same_terms and joint.fresh[0]):
+        _reduce(joint)
+        combined, variances = joint.tile[0], joint.tile[1]
+        for begin in range(0, len(out), TILE):
+            fill(variances, 0.0)
+            for i in range(len(joint.u)):
+                _combine(joint, joint.form[i], i, begin)
+                own = joint.u[i][begin:]
+                for k in range(TILE):
+                    variances[k] += own[k] * combined[k]
+            _combine(joint, joint.form[len(joint.u)], 0, begin)
+            scores = joint.scores[begin:]
+            for k in range(TILE):
+                score = combined[k] + joint.alpha * math.sqrt(max(0.0, variances[k]))
+                scores[k] = np.rint(score * GRID) / GRID
+        joint.fresh[0] = True
+    for action in range(len(out)):
+        out[action] = joint.scores[action]

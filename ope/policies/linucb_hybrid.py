@@ -85,15 +85,18 @@ class HybridLinUCB(LinearPolicy):
     """LinUCB with a shared model, plus a model for each action.
 
     The shared part is that of linucb-shared, and each action's own part that of linucb.
-    `intercept` and `standardize` apply to the own part.
+    `ridge`, `intercept` and `standardize` apply to the own part. With many actions, raise `ridge`
+    so that each is expected to differ little from the shared model.
     """
 
     alpha: float = 1.0
+    shared_ridge: float = 1.0
     terms: int = 64
 
     def check(self) -> None:
         super().check()
         self.require(self.alpha >= 0, "alpha", "0 or more")
+        self.require(self.shared_ridge > 0, "shared_ridge", "above 0")
         self.require(self.terms >= 8, "terms", "at least 8")
 
     def state_bytes(self, setup: Setup) -> int:
@@ -102,7 +105,7 @@ class HybridLinUCB(LinearPolicy):
         return super().state_bytes(setup) + joint.joint_bytes(setup.n_actions, u, v) + coupling
 
     def start(self, setup: Setup) -> State:
-        terms, shared = new_terms(setup, self.terms, self.ridge, self.alpha, self.pending)
+        terms, shared = new_terms(setup, self.terms, self.shared_ridge, self.alpha, self.pending)
         width = self.width(setup)
         coupling = np.zeros((setup.n_actions, width, len(shared.phi)))
         awaited = coupling.copy() if shared.pending else coupling
