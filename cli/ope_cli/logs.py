@@ -54,6 +54,12 @@ def _show(document: dict[str, Any], settings: Settings) -> None:
     from ope.report.outputs import printed
 
     emit(*printed(document, settings.format), data=settings.format == "csv")
+    if settings.output and settings.format in (None, "table"):
+        emit("\n" + _written(settings))
+
+
+def _written(settings: Settings) -> str:
+    return "".join(f"Wrote {printable(str(path))}.\n" for path in settings.output)
 
 
 @with_flags([*LOG_FLAGS, "horizon", "seed", "format", "config"], format="table (default) or json.")
@@ -105,8 +111,9 @@ def report(
     for path in settings.output:
         check_output(path, FILES, [Path(saved)])
     document = ope.load_report(saved).to_dict()
-    write_files(document, settings.output)
+    with working(compiles=False):
+        write_files(document, settings.output)
     if settings.format or not settings.output:
         _show(document, settings)
     else:
-        emit("".join(f"Wrote {printable(path)}.\n" for path in settings.output))
+        emit(_written(settings))

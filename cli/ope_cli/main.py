@@ -2,7 +2,7 @@
 
 import signal
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -15,11 +15,12 @@ from ope_cli.streams import complain, emit
 BAD_INPUT, FAULT = 2, 3
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for _panel, _commands in {
+_PANELS: dict[str, list[Callable[..., None]]] = {
     "On a log": [logs.evaluate, logs.inspect, logs.tune, logs.convert, logs.report],
     "With known truth": [synthetic.demo, synthetic.generate, synthetic.simulate],
     "What there is": [listings.policies, listings.estimators, listings.worlds],
-}.items():
+}
+for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
 

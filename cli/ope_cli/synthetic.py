@@ -20,6 +20,7 @@ World = Annotated[
 ]
 Rows = Annotated[int, typer.Option("-n", "--rows", metavar="N", help="Rows of the log.")]
 SIMULATED_POLICIES = ("ucb1", "epsilon-greedy", "exp3", "uniform")
+DEPLOYMENT_FLAGS = ("delay", "batch", "reward_range", "cost")
 DEMO_WORLD, DEMO_LOGGER, DEMO_RUNS = "logistic", "contextual", 100
 
 
@@ -70,13 +71,13 @@ def generate(
 
 
 @with_flags(
-    ["policies", "horizon", "replicates", "seed", "delay", "batch", "reward_range", "cost", "jobs", "format"],
+    ["policies", "horizon", "replicates", "seed", *DEPLOYMENT_FLAGS, "jobs", "format"],
     panels=False,
     policies=f"Repeatable. Default: {', '.join(SIMULATED_POLICIES)}.",
     horizon="Steps of deployment. Default: 10000.",
     replicates="Runs of each policy. Default: 100.",
     reward_range="What policies see as 0 and 1. Default: the world's own.",
-)  # fmt: skip
+)
 def simulate(world: World, **given: Any) -> None:
     """Run policies online in a world with known truth."""
     defaults = {"policies": SIMULATED_POLICIES, "horizon": 10_000, "replicates": 100}

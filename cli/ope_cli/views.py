@@ -23,7 +23,7 @@ def inspection_text(document: Row) -> str:
         facts.append(("Weights", f"up to {support['largest_weight']:,.6g} (1 / propensity)"))
     parts = [
         Section(sections.log_headline(log)),
-        Section(pairs=_column_pairs(log["columns"])),
+        Section("Columns", pairs=_column_pairs(log["columns"])),
         Section(pairs=facts),
         Section(table=sections.action_table(support)),
         Section(pairs=[("Answer", document["answer"])]),
@@ -70,8 +70,8 @@ def demo_text(document: Row, simulation: Row, runs: int) -> str:
     story = (
         f"A simulated site showed one of {len(log['actions'])} items to each of "
         f"{count(log['rows'], 'visitor')}, favouring those that suited the visitor, and logged a "
-        f"click rate of {style(log['logged_value'])}. From that log alone, ope estimates what other "
-        f"policies would earn in their first {count(document['replay']['horizon'], 'step')}. "
+        f"click rate of {style(log['logged_value'])}. From that log alone, ope estimates what "
+        f"other policies would earn in their first {count(document['replay']['horizon'], 'step')}. "
         f"The truth is the mean of {runs} online runs of each."
     )
     head = ["policy", "estimate", sections.interval_head(document), "truth", "inside"]

@@ -13,12 +13,12 @@ QUIET_SECONDS = 1.5  # a run that ends sooner shows no bar
 
 
 @contextmanager
-def working() -> Iterator[None]:
+def working(compiles: bool = True) -> Iterator[None]:
     """Whatever a user's policy prints is kept off standard output, too."""
     terminal = sys.stderr.isatty()
     with (
         _progress_bar() if terminal else nullcontext(),
-        _compile_notice(at_once=terminal),
+        _compile_notice(at_once=terminal) if compiles else nullcontext(),
         redirect_stdout(sys.stderr),
     ):
         yield

@@ -1,20 +1,30 @@
 """Charts of what happens step by step. Each draws on `part`, and returns its height."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import SubFigure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from ope.arrays import Floats
 from ope.report import drawing
-from ope.report.drawing import BLUE, COLOURS, INK, LETTERS_PER_INCH, LINE_INCHES, PALE, numbers
+from ope.report.drawing import (
+    BLUE,
+    COLOURS,
+    INK,
+    LETTERS_PER_INCH,
+    LINE_INCHES,
+    PALE,
+    PANEL_INCHES,
+    numbers,
+)
 from ope.report.sections import Row
 
 DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3)))
-NAMED_ACTIONS = 6
 
 
 def regret(part: SubFigure, document: Row, width: float) -> float:
@@ -39,14 +49,14 @@ def _curves(
         lines = [_band(grid[0], curve, key, colour, dashes) for curve, colour, dashes in styles]
         labels = [drawing.label(name, width - 1.5, 1) for name in names]
         across = max(1, int((width - 0.7) / (0.6 + max(map(len, labels)) / LETTERS_PER_INCH / 1.2)))
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+        place: Row = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
         grid[0].legend(lines, labels, ncols=across, handlelength=3, fontsize=8, **place)
         height = 2.8 + LINE_INCHES * math.ceil(len(labels) / across)
     else:
-        grid, down = drawing.panels(part, names, width, 1.6, sharey=True)
+        grid, down = drawing.panels(part, names, width, sharey=True)
+        behind = [numbers(x for c in curves for x in (*c[name], None)) for name in ("steps", key)]
         for axes, curve in zip(grid, curves, strict=True):
-            for other in curves:
-                axes.plot(other["steps"], numbers(other[key]), color=PALE, linewidth=0.6)
+            axes.plot(*behind, color=PALE, linewidth=0.6)
             _band(axes, curve, key, BLUE, "-")
         height = 0.5 + 1.35 * down
     for axes in grid:
@@ -59,7 +69,7 @@ def _curves(
     return height
 
 
-def _band(axes: Axes, curve: Row, key: str, colour: str, dashes: object) -> object:
+def _band(axes: Axes, curve: Row, key: str, colour: str, dashes: Any) -> Line2D:
     low, middle, high = (numbers(curve[key + end]) for end in ("_low", "", "_high"))
     axes.fill_between(curve["steps"], low, high, color=colour, alpha=0.13, linewidth=0)
     marker = "o" if len(middle) == 1 else ""
@@ -83,21 +93,22 @@ def _steps(axes: Axes, document: Row, ticks: int) -> None:
 def actions(part: SubFigure, document: Row, width: float) -> float:
     """Shades of one colour in named rows, which stay apart however many actions there are."""
     curves, total = document["curves"], len(document["log"]["actions"])
-    alike = total <= NAMED_ACTIONS + 1
+    most = 6 if len(curves) <= 12 else 3  # named actions, so that all panels fit a sheet
+    alike = total <= most + 1
     names = [curve["policy"] for curve in curves]
-    grid, down = drawing.panels(part, names, width, 1.6 if alike else 2.1, sharey=alike)
+    grid, down = drawing.panels(part, names, width, PANEL_INCHES + 0.5 * (not alike), sharey=alike)
     for axes, curve in zip(grid, curves, strict=True):
-        labels, shares = _shares(curve, total, total if alike else NAMED_ACTIONS)
+        labels, shares = _shares(curve, total, total if alike else most)
         extent = (0, max(1, document["replay"]["horizon"]), len(labels) - 0.5, -0.5)
-        shades = {"cmap": "Blues", "norm": PowerNorm(0.5, 0, 1), "interpolation": "none"}
+        shades: Row = {"cmap": "Blues", "norm": PowerNorm(0.5, 0, 1), "interpolation": "none"}
         image = axes.imshow(shares, aspect="auto", extent=extent, **shades)
         axes.hlines(np.arange(1, len(labels)) - 0.5, *extent[:2], color="white", linewidth=1.5)
         drawing.name_rows(axes, [drawing.label(each, 1.2, 1) for each in labels])
         axes.tick_params(labelsize=8)
         _steps(axes, document, 2)
-    key = {"ticks": [0, 0.1, 0.25, 0.5, 1], "format": PercentFormatter(1), "aspect": 40}
+    key: Row = {"ticks": [0, 0.1, 0.25, 0.5, 1], "format": PercentFormatter(1), "aspect": 40}
     height = 1.0 + down * (0.45 + 0.18 * len(labels))
-    bar = part.colorbar(image, ax=grid, location="top", shrink=0.7, pad=0.1 / height, **key)
+    bar = part.colorbar(image, ax=grid, location="top", shrink=0.7, pad=0.25 / height, **key)
     bar.set_label("share of the policy's choices")
     part.supxlabel("step")
     return height

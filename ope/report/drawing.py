@@ -1,7 +1,7 @@
 """What the charts share: colours, names as labels, and grids of small panels."""
 
 import math
-import textwrap
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -33,7 +33,7 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "ope",
 }
 LETTERS_PER_INCH, LINE_INCHES = 13, 0.16
-PANEL_INCHES = 2.1
+PANEL_INCHES = 1.6
 
 
 def label(name: str, inches: float, most_lines: int = 2) -> str:
@@ -41,7 +41,7 @@ def label(name: str, inches: float, most_lines: int = 2) -> str:
     text, width = printable(name), max(6, int(inches * LETTERS_PER_INCH))
     if len(text) > (room := width * most_lines):
         text = f"{text[: room // 2]}…{text[len(text) - (room - 1) // 2 :]}"
-    lines = textwrap.wrap(text, width)
+    lines = re.findall(f".{{1,{width}}}$|.{{1,{width - 1}}}[ :,]|.{{{width}}}", text)
     if len(lines) > most_lines:
         lines = [text[start : start + width] for start in range(0, len(text), width)]
     return "\n".join(lines)
@@ -85,7 +85,7 @@ def panels(
     across = math.ceil(len(names) / down)
     grid = list(part.subplots(down, across, squeeze=False, sharex=True, **shared).flat)
     for axes, name in zip(grid, names, strict=False):
-        axes.set_title(label(name, 0.75 * width / across), fontweight="bold", fontsize=8)
+        axes.set_title(label(name, 0.8 * width / across), fontweight="bold", fontsize=8)
     for index in range(len(names), len(grid)):
         grid[index].remove()
         grid[index - across].tick_params(labelbottom=True)

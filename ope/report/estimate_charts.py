@@ -24,12 +24,12 @@ def values(part: SubFigure, document: Row, width: float) -> float:
     part.supxlabel(f"{_per_step(document)} ({estimator}, {interval_head(document)})")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, fontsize=8)
     lines = max(each.count("\n") + 1 for each in labels)
-    return 1.0 + len(rows) * (0.12 + lines * drawing.LINE_INCHES)
+    return 1.0 + len(rows) * max(0.27, lines * drawing.LINE_INCHES)
 
 
 def estimators(part: SubFigure, document: Row, width: float) -> float:
     policies = grouped(document["results"], "policy")
-    grid, down = drawing.panels(part, list(policies), width, 1.6, sharey=True)
+    grid, down = drawing.panels(part, list(policies), width, sharey=True)
     for axes, rows, lead in zip(grid, policies.values(), lead_rows(document), strict=True):
         if lead["value"] is not None:
             axes.axvline(lead["value"], color=GREY, linewidth=0.8, linestyle=":")

@@ -13,10 +13,11 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from ope.errors import SettingError, listing, suggestion
 from ope.report import curve_charts, estimate_charts, support_chart
 from ope.report.drawing import STYLE
-from ope.report.sections import Row
+from ope.report.sections import Row, lead_rows
 
 WIDE, NARROW, PAIRED = 7.5, 3.8, 5.5  # inches: on a page, on a phone, and beside another
 TITLE_INCHES = 0.3
+MOST_POLICIES = 24
 
 
 class Chart(NamedTuple):
@@ -50,6 +51,7 @@ def figure(
             hint = suggestion(str(name), CHARTS)
             raise SettingError(f"There is no plot {name!r}.{hint} Choose from {listing(CHARTS)}.")
     charts = [CHARTS[name] for name in names or CHARTS]
+    document, note = _leaders(document)
     across = min(2, len(charts))
     width = width or (WIDE if across == 1 else PAIRED)
     with _styled():
@@ -58,13 +60,28 @@ def figure(
         heights = [0.0] * grid.nrows
         for index, chart in enumerate(charts):
             part, row = whole.add_subfigure(grid[index]), index // across
-            if titled:
-                part.suptitle(chart.title, fontsize=11, fontweight="bold", linespacing=2.2)
-            height = chart.draw(part, document, width) + TITLE_INCHES * titled
+            if title := chart.title * titled + note * (chart is not CHARTS["support"]):
+                part.suptitle(title, fontsize=11, fontweight="bold", linespacing=2.2)
+            height = chart.draw(part, document, width) + TITLE_INCHES * bool(title)
             heights[row] = max(heights[row], height)
         grid.set_height_ratios(heights)
         whole.set_size_inches(across * width, sum(heights))
     return whole
+
+
+def _leaders(document: Row) -> tuple[Row, str]:
+    """The document with no more policies than can be drawn, and what a title must add."""
+    rows = lead_rows(document)
+    if len(rows) <= MOST_POLICIES:
+        return document, ""
+    sign = 1 if document["log"]["direction"] == "minimize" else -1
+    rows.sort(key=lambda row: math.inf if row["value"] is None else sign * row["value"])
+    kept = {row["policy"] for row in rows[:MOST_POLICIES]}
+    parts = {
+        key: [row for row in document[key] if row["policy"] in kept]
+        for key in ("results", "curves")
+    }
+    return document | parts, f" (the best {MOST_POLICIES} of {len(rows)})"
 
 
 def image(drawn: Figure, kind: str) -> bytes:

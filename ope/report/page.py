@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ope.progress import advance
 from ope.report import figures, sections
 from ope.report.sections import Row
 from ope.report.words import printable
@@ -24,6 +25,7 @@ def fragment(document: Row) -> str:
 
 def _render(template: str, document: Row) -> str:
     def chart(*names: str, kind: str = "svg", **layout: Any) -> str:
+        advance("Drawing", list(figures.CHARTS).index(names[0]) / len(figures.CHARTS))
         content = figures.image(figures.figure(document, names, **layout), kind)
         return f"data:{_MEDIA[kind]};base64,{base64.b64encode(content).decode()}"
 

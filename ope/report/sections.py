@@ -10,6 +10,7 @@ from ope.report.words import DASH, count, estimate, percent, style_for
 
 Row = dict[str, Any]
 LISTED_FEATURES, LISTED_ACTIONS = 40, 12
+MODEL_ERROR = "dm's interval omits the reward model's error."
 _ROLES = ("action", "reward", "propensity", "time", "reward_time", "unit", "weight", "available")
 
 
@@ -84,10 +85,12 @@ def figures(document: Row, rows: list[Row], **columns: str) -> Table:
     return Table(["policy", *head], cells)
 
 
-def results(document: Row) -> Section:
+def results(document: Row, values: bool = True) -> Section:
     rows, lead = lead_rows(document), document["replay"]["estimator"]
-    table = figures(document, rows, value=f"value ({lead})", regret="regret")
-    return Section(table=table, notes=_negative_regret(document, rows) + _model_error([lead]))
+    columns = {"value": f"value ({lead})"} if values else {}
+    table = figures(document, rows, **columns, regret="regret")
+    notes = _negative_regret(document, rows) + [MODEL_ERROR] * (lead == "dm")
+    return Section(table=table, notes=notes)
 
 
 def lifts(document: Row) -> Section:
@@ -112,11 +115,7 @@ def _negative_regret(document: Row, rows: list[Row]) -> list[str]:
     return [f"Negative regret means beating {name}."]
 
 
-def _model_error(estimators: Iterable[str]) -> list[str]:
-    return ["dm's interval omits the reward model's error."] * ("dm" in estimators)
-
-
-def other_estimators(document: Row) -> Section | None:
+def other_estimators(document: Row, hint: str = "") -> Section | None:
     rows = [
         row for row in document["results"] if row["estimator"] != document["replay"]["estimator"]
     ]
@@ -127,8 +126,8 @@ def other_estimators(document: Row) -> Section | None:
         [policy, *(style(row["value"]) for row in own)]
         for policy, own in grouped(rows, "policy").items()
     ]
-    note = " ".join(["Intervals: --format csv.", *_model_error(names)])
-    return Section(table=Table(["other estimators", *names], cells), notes=[note])
+    notes = [hint] * bool(hint) + [MODEL_ERROR] * ("dm" in names)
+    return Section(table=Table(["other estimators", *names], cells), notes=notes)
 
 
 def _frozen(document: Row, rows: list[Row]) -> Section:
@@ -171,7 +170,7 @@ def _segments(document: Row, rows: list[Row]) -> Section:
         if any(row["hurts"] for row in rows)
         else "No policy is shown to hurt a segment."
     )
-    lead = f"By {document['settings'].get('by')}."
+    lead = f"Each value of {document['settings'].get('by')}, against its own logged value."
     return Section("Segments", lead, table=Table(head, cells), notes=[note])
 
 

@@ -22,7 +22,7 @@ def report_text(document: sections.Row) -> str:
         [
             sections.facts(document),
             sections.results(document),
-            sections.other_estimators(document),
+            sections.other_estimators(document, "Their intervals are in --format csv."),
             *sections.optional(document),
             Section(pairs=[*answer, ("Verdict", document["verdict"]["text"])]),
             warning_section(document),
@@ -81,7 +81,8 @@ def _table(table: Table) -> Iterator[str]:
     if len(full) < len(rows):
         for row in full:
             row[0] = " " * GAP + row[0]
-    widths = [GAP + max(map(cell_len, column)) for column in zip(*full, strict=True)]
+    sizes = [max(map(cell_len, column)) for column in zip(*full, strict=True)]
+    widths = [size and GAP + size for size in sizes]
     for columns in _fitting(widths):
         used = sum(widths[column] for column in columns)
         margin = _margin((row[0] for row in full), WIDTH - used)
