@@ -24,14 +24,14 @@ def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **option
     """
     request = Request.of(source, {"policies": policies, **options})
     settings = request.settings
-    check_outputs(request.source, settings)
+    inputs = check_outputs(request.source, settings)
     with (
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(request.source, settings, settings.seed) as log,
     ):
         request.require_propensity(log)
         document = assess(request, examine(log, settings), workers)
-    return deliver(Report(document), settings)
+    return deliver(Report(document, inputs), settings)
 
 
 def assess(request: Request, examined: Examined, workers: Threads) -> Document:

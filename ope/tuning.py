@@ -35,7 +35,7 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
     if all(len(grid) == 1 for grid in grids):
         raise SettingError("There is nothing to tune. Give a grid: --policy 'ucb:c=0.1|0.5|1'")
     request = Request.checked(source, settings, [point for grid in grids for point in grid])
-    check_outputs(source, settings)
+    inputs = check_outputs(source, settings)
     with (
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(source, settings, settings.seed) as log,
@@ -71,4 +71,4 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         f"Parameters were chosen on {choosing.rows:,} other rows of the log's {log.rows:,}."
     )
     document |= {"tuning": plain(rows), "command": command_for("tune", source, settings)}
-    return deliver(Report(document), settings)
+    return deliver(Report(document, inputs), settings)

@@ -89,7 +89,9 @@ def convert(
     """Write any log as one Parquet file that needs no flags."""
     source, settings = settle(logs, given)
     from ope.logs.convert import convert as write
+    from ope.report.outputs import inputs_of
 
+    check_output(output, (".parquet",), inputs_of(source, settings))
     with working():
         rows = write(source, output, settings)
     emit(f"Wrote {count(rows, 'row')} to {printable(output)}.\n")

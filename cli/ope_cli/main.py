@@ -2,7 +2,7 @@
 
 import signal
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ from ope_cli.streams import complain, emit
 BAD_INPUT, FAULT = 2, 3
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "On a log": [logs.evaluate, logs.inspect, logs.tune, logs.convert, logs.report],
     "With known truth": [synthetic.demo, synthetic.generate, synthetic.simulate],
     "What there is": [listings.policies, listings.estimators, listings.worlds],

@@ -1,6 +1,8 @@
 """Writing a report where the settings ask."""
 
+import glob
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,19 +16,30 @@ from ope.report.report import Report
 from ope.report.terminal import as_text, report_text, warning_section
 from ope.settings import Settings
 
+_SQL_WORDS = re.compile(r"""'((?:[^']|'')*)'|([^\s'"(),;]+)""")
 
-def check_outputs(source: Any, settings: Settings) -> None:
-    if not settings.output:
-        return
+
+def inputs_of(source: Any, settings: Settings) -> list[Path]:
+    """The files that a run reads, and so must never write."""
     inputs = input_paths(source)
     if not is_none(settings.action_table):
         inputs += input_paths(settings.action_table)
     if settings.config is not None:
         inputs.append(Path(settings.config))
+    for quoted, bare in _SQL_WORDS.findall(str(settings.sql or "")):
+        pattern = quoted.replace("''", "'") or glob.escape(bare)
+        inputs += map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207  (may be absolute)
+    return [path.absolute() for path in inputs]
+
+
+def check_outputs(source: Any, settings: Settings) -> list[Path]:
+    """Refuse a bad output before the work starts. Returns the inputs."""
+    inputs = inputs_of(source, settings)
     for path in settings.output:
         if not isinstance(path, str | os.PathLike):
             raise SettingError(f"--output must be a file's name, not {path!r}.")
         check_output(path, FILES, inputs)
+    return inputs
 
 
 def printed(document: Document, format: str | None) -> tuple[str, str]:

@@ -2,6 +2,8 @@
 
 import copy
 import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -17,8 +19,8 @@ if TYPE_CHECKING:
 class Report:
     """A view of the JSON document, which holds everything that can be shown."""
 
-    def __init__(self, document: dict[str, Any]) -> None:
-        self._document = document
+    def __init__(self, document: dict[str, Any], inputs: Sequence[Path] = ()) -> None:
+        self._document, self._inputs = document, inputs
 
     @property
     def results(self) -> pl.DataFrame:
@@ -31,7 +33,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .json, .csv, .parquet or .html file. Only .json can be loaded again."""
-        check_output(path, FILES)
+        check_output(path, FILES, self._inputs)
         write_files(self._document, [path])
 
     def plot(self, *names: str) -> "Figure":

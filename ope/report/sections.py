@@ -6,7 +6,7 @@ from typing import Any
 
 from ope.errors import listing
 from ope.report.outline import Pairs, Section, Table
-from ope.report.words import DASH, count, estimate, percent, style_for
+from ope.report.words import DASH, count, estimate, percent, phrase, style_for
 
 Row = dict[str, Any]
 LISTED_FEATURES, LISTED_ACTIONS = 40, 12
@@ -48,14 +48,14 @@ def facts(document: Row) -> Section:
     roles = {role.replace("_", "-"): settings.get(role) for role in _ROLES}
     columns = ", ".join(f"{role}={name}" for role, name in roles.items() if name is not None)
     style = style_for(lead_rows(document), "value")
-    logged = " ".join(estimate(log, "logged_value", style))
+    logged = phrase(log, "logged_value", style)
     lower = "; a cost, so lower is better" if log["direction"] == "minimize" else ""
     pairs = [
         ("Columns", columns),
         *feature_pairs(log),
         ("Horizon", _horizon(document)),
         ("Logged", f"{logged} per step{lower}"),
-        ("Benchmark", f"{' '.join(estimate(benchmark, 'value', style))} for {benchmark['name']}"),
+        ("Benchmark", f"{phrase(benchmark, 'value', style)} for {benchmark['name']}"),
     ]
     return Section(log_headline(log), pairs=pairs)
 

@@ -84,6 +84,8 @@ def _table(table: Table) -> Iterator[str]:
     sizes = [max(map(cell_len, column)) for column in zip(*full, strict=True)]
     widths = [size and GAP + size for size in sizes]
     for columns in _fitting(widths):
+        if columns.start > 1:
+            yield ""
         used = sum(widths[column] for column in columns)
         margin = _margin((row[0] for row in full), WIDTH - used)
         for row in rows:

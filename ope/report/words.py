@@ -42,7 +42,7 @@ def style_for(rows: Iterable[Mapping[str, Any]], key: str, digits: int = 3) -> S
     widths = [high - low for _, low, high in triples if None not in (low, high) and high > low]
     typical = _magnitude(median(sizes))
     if widths:
-        digits = min(7, max(digits, typical - _magnitude(median(widths)) + 2))
+        digits = min(12, max(digits, typical - _magnitude(median(widths)) + 2))
     fixed = typical >= -5 and max(sizes) < 1e12
 
     def style(value: float | None) -> str:
@@ -64,3 +64,8 @@ def estimate(row: Mapping[str, Any], key: str, style: Style) -> list[str]:
     low, high = ends(row, key)
     unknown = low is None and high is None
     return [style(row[key]), DASH if unknown else f"[{style(low)}, {style(high)}]"]
+
+
+def phrase(row: Mapping[str, Any], key: str, style: Style) -> str:
+    """A figure and its interval, in a sentence."""
+    return " ".join(text for text in estimate(row, key, style) if text != DASH) or "unknown"
