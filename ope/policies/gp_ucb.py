@@ -138,7 +138,7 @@ class GPUCB(Learner):
     def chosen(state: State, decision: Decision, action: int) -> None:
         if state.model.pending:
             expand(state, action, decision.context, decision.action_features[action])
-            joint.narrow(state.model)
+            joint.narrow(state.model, state.model.inverse)
 
     @staticmethod
     def update(state: State, feedback: Feedback) -> None:

@@ -14,9 +14,8 @@ from ope.arrays import Floats, Mask
 from ope.compiled import inline
 from ope.lanes import LANES
 from ope.policies import ridge
-from ope.policies.ridge import Ridges
 
-TILE = 4 * LANES  # actions that are scored together
+TILE = 4 * LANES  # columns that are summed together, in registers
 GRID = 2.0**36  # scores that differ by rounding alone, as a kernel's do at first, must tie
 
 
@@ -24,8 +23,9 @@ class Joint(NamedTuple):
     u: Floats  # action terms × actions; the policy fills in u and v, whose first terms are 1
     v: Floats
     phi: Floats
-    ridges: Ridges  # for θ
-    inverse: Floats  # A⁻¹ written out, for the widths; with `pending` it counts awaited pulls
+    theta: Floats
+    seen: Floats  # A⁻¹ of the rewards seen
+    inverse: Floats  # for the widths: the same array, or with `pending` one with awaited pulls too
     pending: bool
     alpha: float
     work: Floats  # these three are scratch
@@ -35,23 +35,28 @@ class Joint(NamedTuple):
     fresh: Mask  # one flag: the scores fit the model as it stands
 
 
+def padded(size: int) -> int:
+    """Whole tiles, and a little more: rows a power of two apart fight for the same cache sets."""
+    return -(-size // TILE) * TILE + LANES
+
+
 def new_joint(u: Floats, n_context: int, penalty: float, alpha: float, pending: bool) -> Joint:
     width, n_actions = len(u) * n_context, u.shape[1]
-    # Whole tiles, and a little more: rows a power of two apart would fight for the same cache sets.
-    padded = np.zeros((len(u), -(-n_actions // TILE) * TILE + LANES))
-    padded[:, :n_actions] = u
+    room = padded(width) + TILE  # `_reduce` starts its tiles anywhere
+    seen = np.eye(width, room) / penalty
     return Joint(
-        padded,
+        np.pad(np.ascontiguousarray(u), [(0, 0), (0, padded(n_actions) - n_actions)]),
         np.ones(n_context),
         np.zeros(width),
-        ridge.new_ridges(1, width, penalty),
-        np.eye(width) / penalty,
+        np.zeros(width),
+        seen,
+        seen.copy() if pending else seen,
         pending,
         alpha,
-        np.zeros(width),
+        np.zeros(room),
         np.zeros((len(u) + 1, len(u))),
         np.zeros((2, TILE)),
-        np.zeros(padded.shape[1]),
+        np.zeros(padded(n_actions)),
         np.zeros(1, dtype=bool),
     )
 
@@ -59,7 +64,7 @@ def new_joint(u: Floats, n_context: int, penalty: float, alpha: float, pending: 
 def joint_bytes(n_actions: int, action_terms: int, context_terms: int) -> int:
     width = action_terms * context_terms
     by_action = (n_actions + 2 * TILE + action_terms) * (action_terms + 1)
-    return ridge.ridge_bytes(1, width) + 8 * (width * (width + 4) + by_action)
+    return 8 * (2 * width * (padded(width) + TILE) + by_action)
 
 
 @inline
@@ -75,6 +80,23 @@ def add_scaled(total: Floats, values: Floats, factor: float) -> None:
 
 
 @inline
+def combine(weights: Floats, rows: Floats, begin: int, end: int, out: Floats) -> None:
+    """Write Σ weights[j]·rows[j, begin:end] to the start of `out`, rounded up to whole tiles."""
+    for column in range(begin, end, TILE):
+        a, b, c, d = lanes.zeros(), lanes.zeros(), lanes.zeros(), lanes.zeros()
+        for j in range(len(weights)):
+            at, weight = j * rows.shape[1] + column, weights[j]
+            a = lanes.add_scaled(a, lanes.load(rows, at), weight)
+            b = lanes.add_scaled(b, lanes.load(rows, at + LANES), weight)
+            c = lanes.add_scaled(c, lanes.load(rows, at + 2 * LANES), weight)
+            d = lanes.add_scaled(d, lanes.load(rows, at + 3 * LANES), weight)
+        lanes.store(out, column - begin, a)
+        lanes.store(out, column - begin + LANES, b)
+        lanes.store(out, column - begin + 2 * LANES, c)
+        lanes.store(out, column - begin + 3 * LANES, d)
+
+
+@inline
 def expand(joint: Joint, action: int) -> None:
     """Write φ = u ⊗ v."""
     size = len(joint.v)
@@ -84,31 +106,32 @@ def expand(joint: Joint, action: int) -> None:
 
 
 @inline
-def variance(joint: Joint) -> float:
+def variance(joint: Joint, inverse: Floats) -> float:
     """φᵀA⁻¹φ, leaving A⁻¹φ in `work`."""
-    fill(joint.work, 0.0)
-    for i in range(len(joint.phi)):
-        add_scaled(joint.work, joint.inverse[i], joint.phi[i])
-    return max(0.0, ridge.dot(joint.work, joint.phi))
+    combine(joint.phi, inverse, 0, len(joint.phi), joint.work)
+    return max(0.0, ridge.dot(joint.phi, joint.work))
 
 
 @inline
-def narrow(joint: Joint) -> None:
-    """A += φφᵀ in the widths, by a Sherman-Morrison step that keeps A⁻¹ exactly symmetric."""
-    factor, gain = 1.0 / math.sqrt(1.0 + variance(joint)), joint.work
+def narrow(joint: Joint, inverse: Floats) -> float:
+    """A += φφᵀ, by a Sherman-Morrison step that keeps A⁻¹ exactly symmetric.
+
+    `work` times the result is the new A⁻¹φ.
+    """
+    factor, gain = 1.0 / math.sqrt(1.0 + variance(joint, inverse)), joint.work[: len(joint.phi)]
     for i in range(len(gain)):
         gain[i] *= factor
     for i in range(len(gain)):
-        add_scaled(joint.inverse[i], gain, -gain[i])
+        add_scaled(inverse[i][: len(gain)], gain, -gain[i])
     joint.fresh[0] = False
+    return factor
 
 
 @inline
 def learn(joint: Joint, reward: float) -> None:
-    ridge.learn(joint.ridges, 0, joint.phi, reward)
-    joint.fresh[0] = False
-    if not joint.pending:
-        narrow(joint)
+    """Recursive least squares: θ moves by its error, so rounding in A⁻¹ does not bias it."""
+    error = reward - ridge.dot(joint.phi, joint.theta)
+    add_scaled(joint.theta, joint.work, error * narrow(joint, joint.seen))
 
 
 @inline
@@ -117,30 +140,11 @@ def _reduce(joint: Joint) -> None:
     v, size, terms = joint.v, len(joint.v), len(joint.u)
     for i in range(terms):
         start = i * size
-        joint.form[terms, i] = ridge.dot(v, joint.ridges.theta[0][start:])
-        row = joint.work[start:]
-        fill(row, 0.0)
-        for k in range(size):
-            add_scaled(row, joint.inverse[start + k][start:], v[k])
+        joint.form[terms, i] = ridge.dot(v, joint.theta[start:])
+        combine(v, joint.inverse[start:], start, len(joint.phi), joint.work)
         for j in range(i, terms):
-            joint.form[i, j] = ridge.dot(v, joint.work[j * size :]) * (1.0 if j == i else 2.0)
-
-
-@inline
-def _combine(joint: Joint, weights: Floats, first: int, begin: int) -> None:
-    """Σ weights[j]·u[j] from j = first on, for the tile of actions at `begin`, into tile[0]."""
-    u, out = joint.u, joint.tile
-    a, b, c, d = lanes.zeros(), lanes.zeros(), lanes.zeros(), lanes.zeros()
-    for j in range(first, len(u)):
-        at, weight = j * u.shape[1] + begin, weights[np.uint64(j)]
-        a = lanes.add_scaled(a, lanes.load(u, at), weight)
-        b = lanes.add_scaled(b, lanes.load(u, at + LANES), weight)
-        c = lanes.add_scaled(c, lanes.load(u, at + 2 * LANES), weight)
-        d = lanes.add_scaled(d, lanes.load(u, at + 3 * LANES), weight)
-    lanes.store(out, 0, a)
-    lanes.store(out, LANES, b)
-    lanes.store(out, 2 * LANES, c)
-    lanes.store(out, 3 * LANES, d)
+            entry = ridge.dot(v, joint.work[(j - i) * size :])
+            joint.form[i, j] = entry if j == i else 2.0 * entry
 
 
 @inline
@@ -152,11 +156,11 @@ def indices(joint: Joint, same_terms: bool, out: Floats) -> None:
         for begin in range(0, len(out), TILE):
             fill(variances, 0.0)
             for i in range(len(joint.u)):
-                _combine(joint, joint.form[i], i, begin)
+                combine(joint.form[i][i:], joint.u[i:], begin, begin + TILE, combined)
                 own = joint.u[i][begin:]
                 for k in range(TILE):
                     variances[k] += own[k] * combined[k]
-            _combine(joint, joint.form[len(joint.u)], 0, begin)
+            combine(joint.form[len(joint.u)], joint.u, begin, begin + TILE, combined)
             scores = joint.scores[begin:]
             for k in range(TILE):
                 score = combined[k] + joint.alpha * math.sqrt(max(0.0, variances[k]))

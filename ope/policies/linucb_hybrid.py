@@ -29,7 +29,7 @@ class State(NamedTuple):
     models: Models
     terms: Terms
     shared: Joint
-    coupling: Floats  # actions × len(x) × len(φ): the regression of φ on x
+    coupling: Floats  # actions × len(x) × len(φ), padded: the regression of φ on x
     width_coupling: Floats  # the same, with awaited pulls if `pending`
     work: Floats  # 2 × len(x)
 
@@ -40,9 +40,10 @@ def leave_residual(state: State, coupling: Floats, action: int, features: Floats
     inputs = state.models.inputs
     place(inputs, inputs.action_at, features)
     place_action(state.terms, state.shared, action, features)
+    phi, explained = state.shared.phi, state.shared.work
     joint.expand(state.shared, action)
-    for i in range(len(inputs.x)):
-        add_scaled(state.shared.phi, coupling[action, i], -inputs.x[i])
+    joint.combine(inputs.x, coupling[action], 0, len(phi), explained)
+    add_scaled(phi, explained, -1.0)
 
 
 @inline
@@ -59,24 +60,34 @@ def couple(
     for i in range(len(phi)):
         phi[i] *= weight
     for i in range(len(inputs.x)):
-        add_scaled(coupling[action, i], phi, weight * state.work[1, i])
+        add_scaled(coupling[action, i][: len(phi)], phi, weight * state.work[1, i])
     return weight
+
+
+@inline
+def index(state: State, action: int, features: Floats) -> float:
+    models, shared = state.models, state.shared
+    leave_residual(state, state.coupling, action, features)
+    mean = models.means[action] + ridge.dot(shared.phi, shared.theta)
+    if shared.pending:
+        leave_residual(state, state.width_coupling, action, features)
+    variance = models.variances[action] + joint.variance(shared, shared.inverse)
+    return mean + shared.alpha * math.sqrt(variance)
 
 
 @inline
 def indices(state: State, decision: Decision, out: Floats) -> None:
     models, shared = state.models, state.shared
-    predict(models, decision)
-    place_context(state.terms, shared, decision.context)
+    same_terms = len(decision.context) + decision.action_features.shape[1] == 0
+    if not (same_terms and shared.fresh[0]):
+        predict(models, decision)
+        place_context(state.terms, shared, decision.context)
+        for action in range(len(out)):
+            if same_terms or decision.available[action]:
+                shared.scores[action] = index(state, action, decision.action_features[action])
+        shared.fresh[0] = True
     for action in range(len(out)):
-        if decision.available[action]:
-            features = decision.action_features[action]
-            leave_residual(state, state.coupling, action, features)
-            mean = models.means[action] + ridge.dot(shared.phi, shared.ridges.theta[0])
-            if shared.pending:
-                leave_residual(state, state.width_coupling, action, features)
-            variance = models.variances[action] + joint.variance(shared)
-            out[action] = mean + shared.alpha * math.sqrt(variance)
+        out[action] = shared.scores[action]
 
 
 @register("linucb-hybrid")
@@ -101,13 +112,13 @@ class HybridLinUCB(LinearPolicy):
 
     def state_bytes(self, setup: Setup) -> int:
         u, v = term_counts(setup, self.terms)
-        coupling = 8 * setup.n_actions * u * (2 * v * self.width(setup) + 1)
+        coupling = 8 * setup.n_actions * (2 * joint.padded(u * v) * self.width(setup) + u)
         return super().state_bytes(setup) + joint.joint_bytes(setup.n_actions, u, v) + coupling
 
     def start(self, setup: Setup) -> State:
         terms, shared = new_terms(setup, self.terms, self.shared_ridge, self.alpha, self.pending)
         width = self.width(setup)
-        coupling = np.zeros((setup.n_actions, width, len(shared.phi)))
+        coupling = np.zeros((setup.n_actions, width, joint.padded(len(shared.phi))))
         awaited = coupling.copy() if shared.pending else coupling
         return State(self.new_models(setup), terms, shared, coupling, awaited, np.zeros((2, width)))
 
@@ -121,7 +132,7 @@ class HybridLinUCB(LinearPolicy):
         if state.shared.pending:
             root, features = state.models.widths[action], decision.action_features[action]
             couple(state, root, state.width_coupling, action, decision.context, features)
-            joint.narrow(state.shared)
+            joint.narrow(state.shared, state.shared.inverse)
             own_chosen(state, decision, action)
 
     @staticmethod

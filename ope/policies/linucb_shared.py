@@ -72,7 +72,7 @@ class SharedLinUCB(Learner):
             place_context(terms, model, decision.context)
             place_action(terms, model, action, decision.action_features[action])
             joint.expand(model, action)
-            joint.narrow(model)
+            joint.narrow(model, model.inverse)
 
     @staticmethod
     def update(state: State, feedback: Feedback) -> None:

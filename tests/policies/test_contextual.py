@@ -15,7 +15,9 @@ from policies.driving import deploy, make_setup, rich_scene, rich_setup, run, sh
 
 TIMINGS = pytest.mark.parametrize(("delay", "batch"), [(0, 1), (7, 3)])
 # Actions, context features, features in each row and features in the table.
-SHAPES = pytest.mark.parametrize("shape", [(5, 3, 2, 1), (37, 2, 0, 3), (4, 0, 0, 2), (3, 0, 2, 0)])
+SHAPES = pytest.mark.parametrize(
+    "shape", [(5, 3, 2, 1), (37, 2, 0, 3), (4, 0, 0, 2), (3, 0, 2, 0), (3, 8, 0, 4)]
+)
 
 
 def problem(shape):
@@ -52,15 +54,16 @@ def test_shared_without_action_features_tells_actions_apart():
     assert_follows("linucb-shared:alpha=0.4", reference, scene, setup, 0, 1)
 
 
-def test_shared_is_accurate_after_a_million_updates():
+@pytest.mark.parametrize(("penalty", "error"), [(1, 1e-8), (1e-4, 1e-4)])
+def test_shared_is_accurate_after_a_million_updates(penalty, error):
     rng, table = np.random.default_rng(0), np.array([[1.0, 0], [0, 1], [1, 0]])  # collinear with 1
     actions, rewards = rng.integers(3, size=10**6), rng.random(10**6)
-    agent = teach(deploy("linucb-shared", make_setup(3, action_table=table)), actions, rewards)
-    shares(agent)
+    agent = deploy(f"linucb-shared:ridge={penalty}", make_setup(3, action_table=table))
+    shares(teach(agent, actions, rewards))
     x = np.column_stack([np.ones(3), table])
-    inverse = np.linalg.inv(np.eye(3) + x[actions].T @ x[actions])
+    inverse = np.linalg.inv(penalty * np.eye(3) + x[actions].T @ x[actions])
     expected = x @ inverse @ (rewards @ x[actions]) + np.sqrt(np.diag(x @ inverse @ x.T))
-    assert agent.state.model.scores[:3] == approx(expected, abs=1e-8)
+    assert agent.state.model.scores[:3] == approx(expected, abs=error)
 
 
 @pytest.mark.parametrize("sizes", [(0, 0, 900), (900, 0, 1), (900, 900, 900), (3, 40, 0)])
@@ -81,7 +84,9 @@ def test_folded_features_still_count():
     assert (played.actions == means.argmax(axis=1))[500:].mean() > 0.95
 
 
-@pytest.mark.parametrize("shape", [(5, 3, 2, 1), (19, 2, 0, 3), (4, 2, 0, 0), (3, 0, 2, 0)])
+@pytest.mark.parametrize(
+    "shape", [(5, 3, 2, 1), (19, 2, 0, 3), (4, 2, 0, 0), (3, 0, 2, 0), (6, 0, 0, 2), (3, 8, 0, 4)]
+)
 @TIMINGS
 def test_hybrid(shape, delay, batch):
     """The paper's block algebra solves one regression on the shared and the disjoint features."""

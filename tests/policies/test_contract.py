@@ -34,6 +34,7 @@ SPECS = {name: name for name in sorted(REGISTRY)} | {
 learners = pytest.mark.parametrize("name", LEARNERS)
 everyone = pytest.mark.parametrize("name", SPECS)
 KINDS = "x", "y", "x", "y", "y"
+ESTIMATORS = "replay", "dr"
 
 
 def problem(features=True, binary=False, steps=150):
@@ -219,8 +220,9 @@ def replayed_and_simulated(delay, batch):
     """Values over 16 logs whose logger uses the context, and the truth at the same horizon."""
     world = ope_datasets.Logistic(actions=3, features=2, action_features=1, availability=0.9)
     specs = list(SIMULATED.values())
-    terms = {"delay": delay, "batch": batch, "reward_range": (0, 1)}
+    terms = {"delay": delay, "batch": batch, "reward_range": (0, 1), "jobs": 1}
     options = ope_datasets.log_options(world) | terms | {"horizon": 200, "replicates": 4}
+    options |= {"estimators": ESTIMATORS, "holdout": 0}
     results = pl.concat(
         ope.evaluate(
             ope_datasets.generate(world, 6000, "contextual", seed), specs, seed=seed, **options
@@ -235,7 +237,7 @@ def replayed_and_simulated(delay, batch):
 def test_replay_agrees_with_simulation(name, delay, batch):
     results, truths = replayed_and_simulated(delay, batch)
     truth = truths.filter(policy=SIMULATED[name]).row(0, named=True)
-    for estimator in ("replay", "dr"):
+    for estimator in ESTIMATORS:
         values = results.filter(policy=SIMULATED[name], estimator=estimator)["value"]
         error = math.hypot(values.std() / math.sqrt(len(values)), truth["value_se"])
         assert error < 0.015

@@ -78,14 +78,15 @@ def test_ucb_tuned():
 
 
 def test_ucb_v():
-    # ζ ln t / N = 1.2 · 6.9078 / 100 = 0.082893. √(2·0.09·0.082893) = 0.12215, and 3c of it 0.12434.
+    # ζ ln t / N = 1.2·6.9078/100 = 0.082893. √(2·0.09·0.082893) = 0.12215, and 3c of it 0.12434.
     agent = with_record("ucb-v:c=0.5", clicks(10, 100), [0.5] * 100, [])
     found = scores(variance_ucb.bernstein_indices, agent, 1000)
     assert found == approx([0.3465, 0.6243, math.inf], abs=1e-4)
 
 
 def test_kl_ucb():
-    # KL(0, q) = −ln(1 − q) gives 1 − t^(−1/N); KL(½, q) = −½ ln 4q(1 − q) gives ½ + ½√(1 − t^(−2/N)).
+    # KL(0, q) = −ln(1 − q) gives 1 − t^(−1/N).
+    # KL(½, q) = −½ ln 4q(1 − q) gives ½ + ½√(1 − t^(−2/N)).
     record = clicks(0, 2), clicks(2, 4), clicks(3, 3)
     found = one_by_one(kl_ucb.leading_indices, with_record("kl-ucb", *record), 100)
     assert found == approx([0.9, 0.5 + 0.5 * math.sqrt(0.9), 1.0])
