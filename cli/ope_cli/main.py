@@ -14,7 +14,8 @@ from ope_cli.streams import complain, emit
 
 BAD_INPUT, FAULT = 2, 3
 
-app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+_CONTEXT: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
+app = typer.Typer(add_completion=False, context_settings=_CONTEXT)
 _PANELS: dict[str, list[Any]] = {
     "On a log": [logs.evaluate, logs.inspect, logs.tune, logs.convert, logs.report],
     "With known truth": [synthetic.demo, synthetic.generate, synthetic.simulate],
@@ -50,8 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Only a failed gate gives 1."""
     with _interruptible() as received:
         try:
-            command = typer.main.get_command(app)
-            status = command.main(arguments, "ope", standalone_mode=False) or 0
+            status = _command().main(arguments, "ope", standalone_mode=False) or 0
         except SystemExit as error:
             if not isinstance(error.__context__, BrokenPipeError):
                 raise
@@ -60,6 +60,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             # A library may turn the interruption into an error of its own.
             status = 0 if received else _explain(error)
     return 128 + received[0] if received else status
+
+
+def _command() -> Any:
+    top: Any = typer.main.get_command(app)
+    for each in (top, *top.commands.values()):
+        # Typer would show --help as if it took a value.
+        each.get_help_option(typer.Context(each, **_CONTEXT)).metavar = " "
+    return top
 
 
 def _explain(error: BaseException) -> int:
