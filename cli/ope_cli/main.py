@@ -22,8 +22,8 @@ _PANELS: dict[str, list[Any]] = {
     "What there is": [listings.policies, listings.estimators, listings.worlds],
 }
 for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+    for _each in _commands:
+        app.command(rich_help_panel=_panel)(_each)
 
 
 @app.callback(invoke_without_command=True)

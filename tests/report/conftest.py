@@ -1,0 +1,39 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import ope
+
+
+@pytest.fixture(scope="session")
+def version_1():
+    """A report with every optional part. It stands for users' saved files: never regenerate it."""
+    return Path(__file__).with_name("version-1.json")
+
+
+@pytest.fixture
+def document(version_1):
+    return json.loads(version_1.read_text())
+
+
+@pytest.fixture(scope="session")
+def evaluate():
+    def evaluate(actions, policies, rows=600, reward=None, **options):
+        rng = np.random.default_rng(0)
+        action = np.resize(actions, rows)
+        reward = rng.random(rows) if reward is None else reward
+        log = pl.DataFrame({"action": action, "reward": reward, "group": rng.permutation(action)})
+        options = {"propensity": "uniform", "features": "none", "jobs": 1} | options
+        return ope.evaluate(log, policies, **options)
+
+    return evaluate
+
+
+@pytest.fixture(scope="session")
+def hostile(evaluate):
+    """Each name is an action's, a segment's and a policy's."""
+    names = ["$\\frac{$", "<script>", "=1+1", "_[red]\x1b[2J", "日本\u202e"]
+    return evaluate(names, [ope.Uniform(label=name) for name in names], by="group")
