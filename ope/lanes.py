@@ -7,12 +7,23 @@ compiled code.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    type_callable,
+)
+
+from ope.arrays import Floats
 
 LANES = 8
+AHEAD = 24  # rows that are visited in random order are fetched this many visits early
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = ir.IntType(32)
 
@@ -85,6 +96,38 @@ def add_square(typing: Any, total: Any, lanes: Any) -> Any:
         return _add_product(builder, args[0], args[1], args[1])
 
     return _lanes(_lanes, _lanes), emit
+
+
+@intrinsic
+def add_at(typing: Any, array: Any, offset: Any, values: Any) -> Any:
+    """Add a tuple of floats to those at a flat offset."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.VectorType(ir.DoubleType(), len(values))
+        vector = ir.Constant(kind, None)
+        for lane, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            vector = builder.insert_element(vector, value, _INT(lane))
+        address = _address(context, builder, signature, args, kind)
+        total = builder.fadd(builder.load(address, align=8, typ=kind), vector)
+        builder.store(total, address, align=8)
+
+    return types.void(array, types.intp, types.UniTuple(types.float64, len(values))), emit
+
+
+def weighted_sums(weights: Floats, table: Floats, out: Floats) -> None:
+    """out = weights @ table, for a table of LANES columns."""
+    np.matmul(weights, table, out=out)
+
+
+@overload(weighted_sums, jit_options={"forceinline": True})
+def _compile_weighted_sums(weights: Any, table: Any, out: Any) -> Any:
+    def compiled(weights: Any, table: Any, out: Any) -> None:
+        total = zeros()
+        for i in range(len(weights)):
+            total = add_scaled(total, load(table, i * LANES), weights[i])
+        store(out, 0, total)
+
+    return compiled
 
 
 def prefetch(array: Any, offset: int) -> None:

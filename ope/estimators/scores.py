@@ -7,8 +7,6 @@ import numpy as np
 from ope.arrays import Codes, Floats, read_only
 from ope.compiled import bare_kernel, inline, kernel
 from ope.estimators.sums import (
-    ACCEPTED,
-    ACCEPTED_R,
     CLIPPED,
     CORRECTION,
     MODEL,
@@ -22,6 +20,7 @@ from ope.estimators.sums import (
     Sums,
     W,
 )
+from ope.lanes import AHEAD, add_at, prefetch
 from ope.logs import CLUSTERS, GROUPS, Chunk
 from ope.models.reward import Predictions
 from ope.models.survey import sampling_weights, weight_at
@@ -57,29 +56,45 @@ def _gather(
 
 
 @inline
+def _place(sums: Sums, facts: Facts, i: int) -> int:
+    """The flat offset of row i's cell."""
+    return int(facts.rows[np.uint32(i), CELL]) * sums.cells.shape[1]
+
+
+@inline
 def _add(
-    sums: Sums, facts: Facts, i: int, point: int, logged: float, expected: float, weight: float
-) -> np.uint32:
-    """Score row i, whose action the policy gave the probability `logged`. Return its cell."""
-    reward, residual = facts.rows[i, REWARD], facts.rows[i, RESIDUAL]
-    ratio = logged * facts.rows[i, INVERSE]
-    w, cell = weight * ratio, np.uint32(facts.rows[i, CELL])
-    into = sums.cells[cell]
-    into[ROWS] += weight
-    into[W] += w
-    into[WR] += w * reward
-    into[MODEL] += weight * expected
-    into[CORRECTION] += w * residual
-    into[W2] += w * w
-    cluster = cell % np.uint32(CLUSTERS)
-    sums.curve[point, cluster, 0] += weight
-    sums.curve[point, cluster, 1] += weight * expected + w * residual
-    for level in range(len(facts.thresholds)):
-        limit, at = facts.thresholds[level], PLAIN + 3 * level
-        into[at + CLIPPED] += weight * min(ratio, limit) * reward
-        into[at + SWITCHED] += w * residual * (ratio <= limit)
-        into[at + SHRUNK] += w * residual / (1.0 + (ratio / limit) ** 2)
-    return cell
+    sums: Sums, place: int, row: Floats, logged: float, expected: float, weight: float, kept: float
+) -> float:
+    """Add a row whose action the policy gave the probability `logged`. Return its DR score."""
+    w, reward = weight * logged * row[INVERSE], row[REWARD]
+    model, correction = weight * expected, w * row[RESIDUAL]
+    # In the order of the sums' columns.
+    add_at(
+        sums.cells, place, (weight, w, w * reward, model, correction, w * w, kept, kept * reward)
+    )
+    return model + correction
+
+
+@inline
+def _mark(sums: Sums, point: int, sign: float) -> None:
+    """Add or subtract the rows and DR scores so far at a point of the curve."""
+    for first in range(0, len(sums.cells), CLUSTERS):
+        for cluster in range(CLUSTERS):
+            cell = sums.cells[np.uint32(first + cluster)]
+            sums.curve[point, cluster, 0] += sign * cell[ROWS]
+            sums.curve[point, cluster, 1] += sign * (cell[MODEL] + cell[CORRECTION])
+
+
+@inline
+def _add_thresholded(sums: Sums, facts: Facts, i: int, logged: float, weight: float) -> None:
+    row = facts.rows[i]
+    ratio = logged * row[INVERSE]
+    correction = weight * ratio * row[RESIDUAL]
+    for level, limit in enumerate(facts.thresholds):
+        into = sums.cells[np.uint32(row[CELL]), PLAIN + 3 * level :]
+        into[CLIPPED] += weight * min(ratio, limit) * row[REWARD]
+        into[SWITCHED] += correction * (ratio <= limit)
+        into[SHRUNK] += correction / (1.0 + (ratio / limit) ** 2)
 
 
 @bare_kernel
@@ -96,16 +111,26 @@ def score_visits(
     total: int,
 ) -> None:
     """A learner's visits. `before` of the run's `total` visits came ahead of this block's."""
+    if len(facts.thresholds):
+        for visit in range(begin, end):
+            _add_thresholded(sums, facts, order[visit], logged[visit], 1.0)
     while begin < end:
-        point = np.uint32((before + begin) * POINTS // total)
+        point = (before + begin) * POINTS // total
         stop = min(end, -(-(point + 1) * total // POINTS) - before)
+        plays, last = sums.plays[point], np.uint32(stop - 1)
+        _mark(sums, point, -1.0)
+        # Each place is worked out a visit early: a processor may hold back every load until
+        # it knows where the stores before it go.
+        place = _place(sums, facts, order[begin])
         for visit in range(np.uint32(begin), np.uint32(stop)):
-            i = np.uint32(order[visit])
-            into = sums.cells[_add(sums, facts, i, point, logged[visit], expected[visit], 1.0)]
-            accepted = 1.0 * (taken[visit] >= 0)
-            into[ACCEPTED] += accepted
-            into[ACCEPTED_R] += accepted * facts.rows[i, REWARD]
-            sums.plays[point, np.uint32(max(taken[visit], 0))] += accepted
+            prefetch(facts.rows, 4 * order[min(np.uint32(visit + AHEAD), last)])
+            following = _place(sums, facts, order[min(np.uint32(visit + 1), last)])
+            row, accepted = facts.rows[np.uint32(order[visit])], taken[visit] >= 0
+            _add(sums, place, row, logged[visit], expected[visit], 1.0, 1.0 * accepted)
+            if accepted:
+                plays[np.uint32(taken[visit])] += 1.0
+            place = following
+        _mark(sums, point, 1.0)
         begin = stop
 
 
@@ -113,8 +138,13 @@ def score_visits(
 def score_rows(sums: Sums, facts: Facts, period: Codes, logged: Floats, expected: Floats) -> None:
     """A fixed policy's rows."""
     for i in range(len(period)):
-        weight = weight_at(facts.weights, i)
-        _add(sums, facts, i, np.uint32(period[i]), logged[i], expected[i], weight)
+        row, weight = facts.rows[i], weight_at(facts.weights, i)
+        score = _add(sums, _place(sums, facts, i), row, logged[i], expected[i], weight, 0.0)
+        cluster = np.uint32(row[CELL]) % np.uint32(CLUSTERS)
+        add_at(sums.curve, 2 * (period[i] * CLUSTERS + cluster), (weight, score))
+    if len(facts.thresholds):
+        for i in range(len(period)):
+            _add_thresholded(sums, facts, i, logged[i], weight_at(facts.weights, i))
 
 
 @bare_kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ope.arrays import Floats
+from ope.arrays import Floats, aligned
 from ope.logs import CLUSTERS, GROUPS
 from ope.models.survey import PERIODS
 
@@ -49,7 +49,7 @@ class Shape(NamedTuple):
 
     def zeros(self) -> Sums:
         return Sums(
-            np.zeros((self.segments * GROUPS, self.columns)),
+            aligned(np.zeros((self.segments * GROUPS, self.columns))),
             np.zeros((POINTS, CLUSTERS, 2)),
             np.zeros((POINTS, self.actions)),
         )

@@ -47,7 +47,12 @@ class Chunk:
 
     def take(self, rows: slice | Counts) -> Self:
         """The rows at these positions."""
-        return type(self)(**{name: value[rows] for name, value in self.present().items()})
+
+        def pick(values: Any) -> Any:
+            quick = isinstance(values, np.ndarray) and not isinstance(rows, slice)
+            return values.take(rows, axis=0) if quick else values[rows]
+
+        return type(self)(**{name: pick(values) for name, values in self.present().items()})
 
     @classmethod
     def join(cls, chunks: Sequence[Self]) -> Self:

@@ -1,7 +1,7 @@
 """A source becomes a Log."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ _MANY_ACTIONS = 200
 
 def open_log(source: Any, options: LogOptions, seed: int = 0) -> Log:
     """Find the columns and check every row. The seed decides the groups and the samples."""
+    # A log is sent to workers, so it keeps none of a subclass's settings, such as a Dask client.
+    options = LogOptions(**{each.name: getattr(options, each.name) for each in fields(LogOptions)})
     with ExitStack() as on_failure:
         table = open_table(source, options)
         on_failure.callback(table.close)

@@ -125,6 +125,11 @@ class Learner(Policy):
     def chosen(state: Any, decision: Decision, action: int) -> None:
         """Hear of a choice at once, however late its feedback comes."""
 
+    @staticmethod
+    def _regime(state: Any) -> int:
+        """A shortcut: while this is the same and not negative, so are the probabilities."""
+        return -1
+
 
 REGISTRY: dict[str, type[Policy]] = {}
 P = TypeVar("P", bound=type[Policy])

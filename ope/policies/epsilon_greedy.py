@@ -4,19 +4,35 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
-from ope.arrays import Floats
-from ope.policies.arms import Arms, IndexPolicy
+from ope.arrays import Counts, Floats
+from ope.compiled import inline
+from ope.policies.arms import Arms, IndexPolicy, observe
 from ope.policies.base import register
 from ope.policies.choice import share_best
-from ope.policies.protocol import Decision, Setup
+from ope.policies.protocol import Decision, Feedback, Setup
 
 
 class State(NamedTuple):
     arms: Arms
     epsilon: float
     decay: float  # 0 for a constant ε
+    leader: Counts  # the one action with the best mean; −1 while actions tie or are unseen
+    chasing: Floats  # no other action's mean is above this
+
+
+@inline
+def find_leader(state: State) -> None:
+    arms, leader, chasing = state.arms, 0, -math.inf
+    for action in range(len(arms.mean)):
+        if arms.seen[action] == 0:
+            return
+        if action > 0:
+            chasing = max(chasing, min(arms.mean[action], arms.mean[leader]))
+            leader = action if arms.mean[action] > arms.mean[leader] else leader
+    state.leader[0], state.chasing[0] = leader if arms.mean[leader] > chasing else -1, chasing
 
 
 @register("epsilon-greedy")
@@ -36,7 +52,21 @@ class EpsilonGreedy(IndexPolicy):
         self.require(self.decay is None or self.decay > 0, "decay", "above 0")
 
     def start(self, setup: Setup) -> State:
-        return State(self.new_arms(setup), self.epsilon, self.decay or 0.0)
+        arms, leader = self.new_arms(setup), np.array([-1])
+        return State(arms, self.epsilon, self.decay or 0.0, leader, np.zeros(1))
+
+    @staticmethod
+    def update(state: State, feedback: Feedback) -> None:
+        observe(state.arms, feedback.action, feedback.reward)
+        mean, leader = state.arms.mean, state.leader[0]
+        if feedback.action != leader:
+            state.chasing[0] = max(state.chasing[0], mean[feedback.action])
+        if leader < 0 or mean[leader] <= state.chasing[0]:
+            find_leader(state)
+
+    @staticmethod
+    def _regime(state: State) -> int:
+        return -1 if state.decay > 0 else state.leader[0]
 
     @staticmethod
     def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:

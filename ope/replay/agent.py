@@ -10,15 +10,15 @@ from numpy.random import Generator
 
 from ope.arrays import Codes, Floats, aligned, read_only
 from ope.errors import LimitError, PolicyError
+from ope.lanes import LANES
 from ope.limits import MAX_STATE_BYTES
-from ope.logs import FOLDS
 from ope.policies.base import Learner
 from ope.policies.checks import as_probabilities
 from ope.policies.custom import blaming
 from ope.policies.protocol import Setup
 from ope.replay.compile import loop_for
 from ope.replay.feedback import new_waiting, waiting_bytes
-from ope.replay.loop import STEPS, Memory, Rows, Terms, Visits, decision_at
+from ope.replay.loop import RECORD, STEPS, Memory, Rows, Terms, Visits, decision_at
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Agent:
             np.zeros(2, dtype=np.int64),
             new_waiting(deployment.capacity, *deployment.carried),
             np.zeros(deployment.setup.n_actions),
-            np.zeros(FOLDS),
+            np.zeros(LANES),
         )
 
     def copy(self) -> Self:
@@ -134,13 +134,37 @@ def new_visits(order: Codes, chance: Floats) -> Visits:
     return Visits(order, chance, np.empty(size), np.empty(size), np.empty(size, dtype=np.int32))
 
 
-def new_rows(n_actions: int, **arrays: Any) -> Rows:
-    """Fill in what is None, and give every array the one type that the loop is compiled for."""
-    absent = {
+def new_rows(
+    n_actions: int,
+    *,
+    action: Codes,
+    reach: Floats,
+    rewards: Floats,
+    model: Floats,
+    model_row: Codes,
+    **extras: Any,
+) -> Rows:
+    """`rewards` has one column as logged; in a simulation it has all, and `reach` is empty.
+
+    What is None is filled in, and every array gets the one type that the loop is compiled for.
+    """
+    records = np.zeros(len(action), RECORD)
+    records["model_row"] = model_row
+    if len(reach):
+        records["action"], records["reach"], records["reward"] = action, reach, rewards[:, 0]
+        rewards = rewards[:0]
+    few_models = np.zeros((n_actions if len(model) <= LANES else 0, LANES))
+    if len(few_models):
+        few_models[:, : len(model)] = model.T
+    arrays = {
+        "records": records,
+        "rewards": rewards,
+        "model": model,
+        "few_models": few_models,
         "delay": np.zeros(1, dtype=np.int64),
         "context": np.zeros((1, 0)),
         "action_features": np.zeros((1, n_actions, 0)),
         "available": np.ones((1, n_actions), dtype=bool),
     }
-    arrays = absent | {name: array for name, array in arrays.items() if array is not None}
+    arrays |= {name: array for name, array in extras.items() if array is not None}
     return Rows(**{name: read_only(array) for name, array in arrays.items()})

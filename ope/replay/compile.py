@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numba
 
@@ -17,17 +18,18 @@ from ope.replay.loop import make_loop
 
 
 def loop_for(learner: Learner) -> Callable[..., int]:
-    functions = learner.probabilities, learner.chosen, learner.update
+    # A subclass may choose otherwise, so it does not inherit the shortcut.
+    regime = learner._regime if "_regime" in vars(type(learner)) else Learner._regime
+    functions = learner.probabilities, learner.chosen, learner.update, regime
     if isinstance(learner, PythonLearner):
         return make_loop(*functions, distrust=False)  # its own wrapper checks
     return _compiled(type(learner).__module__, *functions)
 
 
 @cache
-def _compiled(home: str, *functions: Callable[..., None]) -> Callable[..., int]:
+def _compiled(home: str, *functions: Callable[..., Any]) -> Callable[..., int]:
     foreign = not home.startswith("ope.")
-    probabilities, chosen, update = (inline(function) for function in functions)
-    loop = make_loop(probabilities, chosen, update, distrust=foreign)
+    loop = make_loop(*map(inline, functions), distrust=foreign)
     if foreign and (home == "__main__" or not hasattr(sys.modules.get(home), "__file__")):
         return numba.njit(nogil=True, boundscheck=True)(loop)  # a notebook has no source to hash
     # numba's cache notices edits to the loop's own file only, and an entry whose module is gone

@@ -50,7 +50,7 @@ class Block(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.rows.action)
+        return len(self.rows.records)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from ope.arrays import Codes, Counts, Floats, Mask
 from ope.compiled import inline
-from ope.lanes import prefetch
+from ope.lanes import AHEAD, prefetch, weighted_sums
 from ope.policies.checks import TOLERANCE
 from ope.policies.protocol import Decision, Feedback
 from ope.replay.feedback import Waiting, hold, release
@@ -18,21 +19,24 @@ WARM = 1  # learn from every logged row at once
 FROZEN = 2  # learn nothing
 
 STEPS, WARM_STEPS = 0, 1  # the entries of a clock
-AHEAD = 12  # rows are visited in random order, so each is fetched this many visits early
+
+
+# Side by side, so that a visit touches one cache line. A row is accepted with probability
+# π(action) · reach, where reach is c / p.
+RECORD = np.dtype([("reach", "f8"), ("reward", "f8"), ("action", "u4"), ("model_row", "u4")])
 
 
 class Rows(NamedTuple):
     """A block as the loop reads it. An array with one row stands for all rows."""
 
-    action: Codes
-    reach: Floats  # c / p: a row is accepted with probability π(action) · reach; empty if simulated
-    rewards: Floats  # rows × 1 as logged, or rows × actions in a simulation
+    records: NDArray[np.void]
+    rewards: Floats  # rows × actions in a simulation; else empty
     delay: Counts  # in steps
     context: Floats
     action_features: Floats
     available: Mask
-    model: Floats  # expected rewards: model[model_row[i], action]
-    model_row: Codes
+    model: Floats  # expected rewards: model[model_row, action]
+    few_models: Floats  # the same as actions × LANES, if it has no more rows than that; else empty
 
 
 class Visits(NamedTuple):
@@ -59,7 +63,7 @@ class Memory(NamedTuple):
     clock: Counts
     waiting: Waiting
     shares: Floats  # the latest probabilities
-    by_fold: Floats  # Σ π·model for each row of a small model
+    by_fold: Floats  # Σ π·model for each of `Rows.few_models`
 
 
 @inline
@@ -102,10 +106,29 @@ def decision_at(rows: Rows, i: int, step: int) -> Decision:
     )
 
 
+@inline
+def skim(rows: Rows, visits: Visits, memory: Memory, visit: int, end: int) -> int:
+    """With the probabilities unchanged, go on to the next accepted visit, or to the last."""
+    at, last = np.uint64(visit), np.uint64(end - 1)
+    while at < last:
+        prefetch(rows.records, np.int64(visits.order[min(at + np.uint64(AHEAD), last)]))
+        record = rows.records[np.uint32(visits.order[at])]
+        probability = memory.shares[record["action"]]
+        if visits.chance[at] < probability * record["reach"]:
+            break
+        visits.logged[at] = probability
+        visits.expected[at] = memory.by_fold[record["model_row"]]
+        visits.taken[at] = -1
+        at += np.uint64(1)
+    return np.int64(at)  # type: ignore[return-value]
+
+
 def make_loop(
     probabilities: Callable[..., None],
     chosen: Callable[..., None],
     update: Callable[..., None],
+    regime_of: Callable[..., int],
+    *,
     distrust: bool,
 ) -> Callable[..., int]:
     """The loop around one policy's functions; it runs as plain Python too."""
@@ -124,42 +147,52 @@ def make_loop(
         """Return the next visit to make, or −1 − visit where the probabilities were invalid."""
         shares, clock, waiting = memory.shares, memory.clock, memory.waiting
         each_row = terms.contextual or len(rows.available) > 1
-        by_fold = not each_row and len(rows.model) <= len(memory.by_fold)
-        simulated = len(rows.reach) == 0
-        stale = True
-        for visit in range(begin, end):
+        by_fold = not each_row and len(rows.few_models) > 0
+        simulated = len(rows.rewards) > 0
+        stale, regime = True, -1
+        visit = begin - 1
+        while visit + 1 < end:
+            visit += 1
             i = np.uint32(visits.order[visit])
+            soon = np.int64(visits.order[min(visit + AHEAD, end - 1)])
+            prefetch(rows.records, soon)
             if each_row:
-                soon = visits.order[min(visit + AHEAD, end - 1)]
                 width = rows.context.shape[1]
                 for offset in range(0, min(width, 64) + 7, 8):
                     prefetch(rows.context, soon * width + offset)
             step = clock[STEPS] + clock[WARM_STEPS] + 1
-            action = rows.action[i]
 
-            if mode == WARM:
-                probability = 1.0 / rows.reach[i]
-            else:
-                if stale or each_row:
-                    decision = decision_at(rows, i, step)
-                    probabilities(state, decision, rng, shares)
-                    if distrust and not are_probabilities(shares, decision.available):
-                        return -1 - visit
-                    if by_fold:
-                        for fold in range(len(rows.model)):
-                            memory.by_fold[fold] = expectation(shares, rows.model[fold])
-                    stale = False
-                model_row = np.uint32(rows.model_row[i])
+            if stale and not each_row:
+                before, regime = regime, regime_of(state)
+                stale = regime < 0 or regime != before
+            if mode != WARM and (stale or each_row):
+                decision = decision_at(rows, i, step)
+                probabilities(state, decision, rng, shares)
+                if distrust and not are_probabilities(shares, decision.available):
+                    return -1 - visit
+                stale = False
                 if by_fold:
-                    visits.expected[visit] = memory.by_fold[model_row]
+                    weighted_sums(shares, rows.few_models, memory.by_fold)
+            if by_fold and not simulated and mode != WARM:
+                visit = skim(rows, visits, memory, visit, end)
+                i = np.uint32(visits.order[visit])
+
+            record = rows.records[i]
+            action, raw = record["action"], record["reward"]
+            if mode == WARM:
+                probability = 1.0 / record["reach"]
+            else:
+                if by_fold:
+                    visits.expected[visit] = memory.by_fold[record["model_row"]]
                 else:
-                    visits.expected[visit] = expectation(shares, rows.model[model_row])
+                    visits.expected[visit] = expectation(shares, rows.model[record["model_row"]])
                 if simulated:
-                    action = draw(shares, visits.chance[visit])
-                probability = shares[np.uint32(action)]
+                    action = np.uint32(draw(shares, visits.chance[visit]))
+                    raw = rows.rewards[i, action]
+                probability = shares[action]
                 visits.logged[visit] = probability
                 visits.taken[visit] = -1
-                if not simulated and visits.chance[visit] >= probability * rows.reach[i]:
+                if not simulated and visits.chance[visit] >= probability * record["reach"]:
                     continue
                 visits.taken[visit] = action
                 stale = True  # when frozen too: a policy that samples draws afresh
@@ -167,8 +200,7 @@ def make_loop(
                     continue
 
             decision = decision_at(rows, i, step)
-            chosen(state, decision, action)
-            raw = rows.rewards[i, min(action, rows.rewards.shape[1] - 1)]
+            chosen(state, decision, np.int64(action))
             feedback = Feedback(
                 step,
                 step,

@@ -1,8 +1,9 @@
 """The log's base order, cut into blocks, and each replicate's way through a block."""
 
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from ope.logs.scratch import Shelf
 from ope.models.survey import Timeline
 from ope.progress import advance
 
-BLOCK_ROWS = 2**16
+BLOCK_ROWS = 2**17
 BLOCK_STEPS = 500  # replicates of a greedy learner need room to differ
 BLOCK_BYTES = 2**27
 BUCKET_BYTES = 2**28  # sorted in memory; a longer log goes through scratch files
@@ -46,14 +47,18 @@ class Ordering:
             block = max(block // span, 1) * span
         return cls(order, block, span, row_bytes, timeline, seed)
 
-    def blocks(self, log: Log, context: bool) -> Iterator[Chunk]:
+    @contextmanager
+    def blocks(self, log: Log, context: bool) -> Iterator[Iterator[Chunk]]:
         """Neither the blocks nor their order depend on the file's layout, or on memory."""
-        if self.order == "file":
-            return _recut(log.chunks(context=context), self.block)
-        buckets = self._buckets(log, context)
-        if self.order == "shuffle":
-            return (block for bucket in buckets for block in self._dealt(bucket, log))
-        return _recut((part for bucket in buckets for part in self._by_time(bucket)), self.block)
+        with ExitStack() as scratch:
+            buckets = self._buckets(log, context, scratch)
+            if self.order == "file":
+                yield _recut(log.chunks(context=context), self.block)
+            elif self.order == "shuffle":
+                yield (block for bucket in buckets for block in self._dealt(bucket, log))
+            else:
+                parts = (part for bucket in buckets for part in self._by_time(bucket))
+                yield _recut(parts, self.block)
 
     def period(self, chunk: Chunk) -> Codes:
         """Where on a learning curve the rows fall, for a policy that is not replayed in order."""
@@ -67,24 +72,23 @@ class Ordering:
     def _key(self, chunk: Chunk, size: int) -> Codes:
         return spread(chunk.row, self.seed + 2**40, size)  # apart from the hash into groups
 
-    def _buckets(self, log: Log, context: bool) -> Iterator[Chunk]:
+    def _buckets(self, log: Log, context: bool, scratch: ExitStack) -> Iterator[Iterable[Chunk]]:
         """Consecutive stretches of the base order, each with its rows still unsorted."""
         count = -(-log.rows * self.row_bytes // BUCKET_BYTES)
         if count == 1:
-            yield Chunk.join(list(log.chunks(context=context)))
+            yield log.chunks(context=context)
             return
-        with ExitStack() as stack:
-            shelves: list[Shelf[Chunk]] = [stack.enter_context(Shelf(0)) for _ in range(count)]
-            done = 0
-            for chunk in _recut(log.chunks(context=context), BUCKET_BYTES // 8 // self.row_bytes):
-                for bucket, rows in _grouped(self._bucket(chunk, log, count), count):
-                    shelves[bucket].append(chunk.take(rows))
-                done += len(chunk)
-                advance("Ordering", done / log.rows)
-            for shelf in shelves:
-                if len(shelf):
-                    yield Chunk.join(list(shelf))
-                shelf.close()
+        shelves: list[Shelf[Chunk]] = [scratch.enter_context(Shelf(0)) for _ in range(count)]
+        done = 0
+        for chunk in _recut(log.chunks(context=context), BUCKET_BYTES // 8 // self.row_bytes):
+            for bucket, piece in _split(chunk, self._bucket(chunk, log, count), count):
+                shelves[bucket].append(piece)
+            done += len(chunk)
+            advance("Ordering", done / log.rows)
+        for shelf in shelves:
+            if len(shelf):
+                yield shelf
+            shelf.close()
 
     def _bucket(self, chunk: Chunk, log: Log, count: int) -> Counts:
         if self.order == "shuffle":
@@ -96,13 +100,19 @@ class Ordering:
         first, last = (np.searchsorted(cuts, chunk.time, side=side) for side in ("left", "right"))
         return first + ((last - first + 1) * self._key(chunk, 2**31).astype(np.int64) >> 31)
 
-    def _dealt(self, bucket: Chunk, log: Log) -> Iterator[Chunk]:
+    def _dealt(self, bucket: Iterable[Chunk], log: Log) -> Iterator[Chunk]:
         """Each row goes to a random block. With the permutation inside, that is a full shuffle."""
-        blocks = self._block_count(log)
-        for _, rows in _grouped(self._key(bucket, blocks), blocks):
-            yield bucket.take(rows[::-1] if log.newest_first else rows)
+        count = self._block_count(log)
+        hands: defaultdict[int, list[Chunk]] = defaultdict(list)
+        for chunk in bucket:
+            for key, piece in _split(chunk, self._key(chunk, count), count):
+                hands[key].append(piece)
+        for key in sorted(hands):
+            block = Chunk.join(hands.pop(key))
+            yield block.take(np.arange(len(block))[::-1]) if log.newest_first else block
 
-    def _by_time(self, bucket: Chunk) -> Iterator[Chunk]:
+    def _by_time(self, pieces: Iterable[Chunk]) -> Iterator[Chunk]:
+        bucket = Chunk.join(list(pieces))
         assert bucket.time is not None
         order = np.argsort(bucket.time, kind="stable")
         later = np.diff(bucket.time[order]) > 0
@@ -135,12 +145,13 @@ def _deal(order: Codes, chance: Floats, span: int, state: np.uint64) -> None:
             chance[here] = np.uint32(z) / 2.0**32
 
 
-def _grouped(keys: Codes | Counts, size: int) -> Iterator[tuple[int, Counts]]:
-    """Each key that occurs, with its positions in rising order."""
+def _split(chunk: Chunk, keys: Codes | Counts, size: int) -> Iterator[tuple[int, Chunk]]:
+    """Each key that occurs, with its rows in their order."""
     order = np.argsort(keys.astype(np.min_scalar_type(size)), kind="stable")  # small: a radix sort
-    counts = np.bincount(keys)
+    counts, chunk = np.bincount(keys), chunk.take(order)
     ends = counts.cumsum()
-    return ((int(key), order[ends[key] - counts[key] : ends[key]]) for key in counts.nonzero()[0])
+    for key in counts.nonzero()[0]:
+        yield int(key), chunk.take(slice(ends[key] - counts[key], ends[key]))
 
 
 def _recut(chunks: Iterator[Chunk], size: int) -> Iterator[Chunk]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -11,6 +10,7 @@ from ope.progress import advance
 from ope.replay.agent import Deployment
 from ope.replay.job import Job
 from ope.replay.learners import Outcome, replay_learners
+from ope.threads import thread_pool
 
 T = TypeVar("T")
 CONNECT_SECONDS = 5
@@ -23,15 +23,12 @@ class Threads:
 
     def map(self, stage: str, task: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
         """Results in the order of the items, so that sums are added in one order."""
-        pool = ThreadPoolExecutor(self.jobs)
-        try:
+        with thread_pool(self.jobs) as pool:
             alone = self.jobs == 1 or len(items) == 1
             results = map(task, items) if alone else pool.map(task, items)
             for done, result in enumerate(results, 1):
                 advance(stage, done / len(items))
                 yield result
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def replay(
         self, job: Job, deployments: Sequence[Deployment], replicates: int

@@ -1,0 +1,127 @@
+"""Benchmarks, the verdict, the gate and segments."""
+
+import numpy as np
+import polars as pl
+import pytest
+from reading import codes, holds, one, result, run
+
+import ope
+import ope_datasets
+from ope_datasets import Bernoulli, Logistic
+
+ARMS = [f"fixed:action={action}" for action in range(3)]
+
+
+@pytest.fixture(scope="module")
+def distant():
+    return ope_datasets.generate(Bernoulli((0.2, 0.5, 0.8)), 9000)
+
+
+def test_a_clear_leader_is_named(distant):
+    assert run(distant, ARMS)["verdict"]["best"] == ARMS[2]
+    assert run(distant, ARMS, cost=True)["verdict"]["best"] == ARMS[0]
+
+
+def test_equal_policies_seldom_get_a_winner():
+    logs = [ope_datasets.generate(Bernoulli((0.3,) * 3), 1500, seed=seed) for seed in range(100)]
+    assert sum(run(log, ARMS)["verdict"]["best"] is not None for log in logs) <= 5
+
+
+def test_the_rows_needed_are_those_of_a_power_calculation():
+    rewards = np.r_[np.arange(1000) < 500, np.arange(1000) < 520]
+    frame = pl.DataFrame({"action": np.repeat([0, 1], 1000), "reward": rewards, "propensity": 0.5})
+    verdict = run(frame, ARMS[:2])["verdict"]
+    assert verdict["best"] is None
+    assert verdict["rows_needed"] == pytest.approx(4 * 0.25 * (2.8 / 0.02) ** 2, rel=0.25)
+
+
+def test_wrong_propensities_withhold_the_verdict_and_fail_the_gate():
+    frame = ope_datasets.generate(Bernoulli((0.2, 0.5, 0.8)), 9000, "skewed")
+    report = run(frame, ARMS, propensity="uniform", features="none", require_lift=0)
+    assert "propensity-mismatch" in codes(report)
+    assert report["verdict"]["best"] is None
+    assert not report["gate"]["passed"]
+
+
+@pytest.mark.parametrize(
+    ("lift", "passed"), [(0.25, True), (0.3, False), ("50%", True), ("60%", False)]
+)
+def test_the_gate_asks_for_a_sure_lift(distant, lift, passed):
+    assert run(distant, ARMS, require_lift=lift)["gate"]["passed"] is passed
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "cost", "gap"),
+    [
+        ("best-action", False, 0.6),
+        ("best-action", True, 0.0),
+        ("logged", False, 0.3),
+        ("logged", True, -0.3),
+        ("fixed:action=1", False, 0.3),
+    ],
+)
+def test_regret_is_the_horizon_times_the_gap(distant, benchmark, cost, gap):
+    row = result(run(distant, ARMS[:1], benchmark=benchmark, cost=cost, confidence=0.999), ARMS[0])
+    assert holds(row, 3000 * gap, "regret")
+    assert row["regret"] == pytest.approx(3000 * gap, abs=150)
+
+
+def test_context_can_beat_the_best_action_and_not_the_best_model():
+    world = Logistic(4, 3)
+    frame = ope_datasets.generate(world, 20_000)
+    against_action, against_model = (
+        run(frame, ["linucb"], features="x*", benchmark=name, confidence=0.999)
+        for name in ("best-action", "best-model")
+    )
+    simulated = ope_datasets.simulate(world, "linucb", 5000, jobs=1).results.row(0, named=True)
+    assert result(against_action, "linucb")["regret_high"] < 0
+    assert holds(result(against_action, "linucb"), simulated["regret"], "regret")
+    assert holds(against_model["benchmark"], simulated["value"] + simulated["oracle_regret"] / 5000)
+
+
+def test_a_policy_that_hurts_one_segment_is_seen():
+    rng = np.random.default_rng(0)
+    mobile, action = rng.random(20_000) < 0.2, rng.integers(2, size=20_000)
+    reward = rng.random(20_000) < 0.5 + np.where(mobile, -0.2, 0.2) * action
+    device = np.where(mobile, "mobile", "desktop")
+    frame = pl.DataFrame({"device": device, "action": action, "reward": reward, "propensity": 0.5})
+    report = run(frame, [ARMS[1]], by="device", confidence=0.999)
+    assert one(report["lifts"])["low"] > 0
+    for segment, value, hurts in (("mobile", 0.3, True), ("desktop", 0.7, False)):
+        row = one(report["segments"], segment=segment)
+        assert holds(row, value)
+        assert (row["hurts"], row["rows"]) == (hurts, (device == segment).sum())
+
+
+def test_a_config_file_holds_the_job_and_arguments_win(distant, tmp_path):
+    distant.write_parquet(tmp_path / "log.parquet")
+    config = tmp_path / "run.toml"
+    config.write_text('logs = "log.parquet"\npolicy = ["ucb1"]\nreward-range = "0,2"\nseed = 3\n')
+    expected = run(distant, ["ucb1"], reward_range=(0, 2), seed=4)
+    assert run(config=config, seed=4)["results"] == expected["results"]
+    config.write_text('logs = "log.parquet"\nreplicate = 3\n')
+    with pytest.raises(ope.SettingError, match="replicates"):
+        run(config=config)
+
+
+def test_too_much_policy_state_is_refused_at_once():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(rng.normal(size=(6000, 100))).with_columns(
+        action=np.arange(6000) % 3000, reward=rng.random(6000), propensity=1 / 3000
+    )
+    with pytest.raises(ope.LimitError, match="linucb-shared"):
+        run(frame, ["linucb"])
+
+
+@pytest.mark.parametrize("name", ["random", "bts"])
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_the_open_bandit_logs_name_no_winner(shared_data, tmp_path, name, form):
+    path = shared_data / "obd" / f"{name}_men.csv"
+    if form == "parquet":
+        pl.read_csv(path, infer_schema_length=None).write_parquet(path := tmp_path / "log.parquet")
+    report = run(path)
+    assert report["verdict"]["best"] is None
+    assert len(report["policies"]) == 5
+    if name == "bts":
+        assert (report["replay"]["exact_horizon"], report["replay"]["horizon"]) == (1, 4)
+        assert result(report, "uniform")["ess"] == pytest.approx(655.71, abs=0.01)
