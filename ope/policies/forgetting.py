@@ -36,7 +36,7 @@ class Discounted(NamedTuple):
 def memory(setup: Setup) -> int:
     """The default number of steps to remember: enough to try every action ten times."""
     horizon = setup.horizon
-    return max(math.ceil(2 * math.sqrt(horizon * math.log(horizon))), 10 * setup.n_actions)
+    return max(math.ceil(math.sqrt(2 * horizon * math.log(horizon))), 10 * setup.n_actions)
 
 
 @register("sw-ucb")
@@ -44,11 +44,11 @@ def memory(setup: Setup) -> int:
 class SlidingWindowUCB(IndexPolicy):
     """mean + c·√(ln min(t, W) / N) over the latest W rewards.
 
-    The default is W = max(2√(T ln T), 10K).
+    The default is W = max(√(2T ln T), 10K).
     """
 
     window: int | None = None
-    c: float = 0.5
+    c: float = 0.25
 
     def check(self) -> None:
         self.require(self.window is None or self.window >= 1, "window", "at least 1")
@@ -99,11 +99,11 @@ def discounted_indices(state: Discounted, out: Floats) -> None:
 class DiscountedUCB(IndexPolicy):
     """mean + c·√(ln ΣN / N), where a pull s steps ago weighs γˢ.
 
-    The default is γ = 1 − 1/W, with the default window of sw-ucb.
+    The default is γ = 1 − 2/W, which gives rewards the same mean age as sw-ucb's default window.
     """
 
     discount: float | None = None
-    c: float = 0.5
+    c: float = 0.2
 
     def check(self) -> None:
         fits = self.discount is None or 0 < self.discount <= 1
@@ -111,7 +111,7 @@ class DiscountedUCB(IndexPolicy):
         self.require(self.c >= 0, "c", "0 or more")
 
     def resolved(self, setup: Setup) -> Self:
-        return replace(self, discount=self.discount or 1 - 1 / memory(setup))
+        return replace(self, discount=self.discount or 1 - 2 / memory(setup))
 
     def start(self, setup: Setup) -> Discounted:
         assert self.discount is not None

@@ -37,7 +37,7 @@ def indices(state: State, out: Floats) -> None:
 class KalmanUCB(IndexPolicy):
     """A Kalman filter's mean + c standard deviations, for drifting means.
 
-    `drift` is the standard deviation of a mean's change in one step, 0.25/√T by default, and
+    `drift` is the standard deviation of a mean's change in one step, 0.5/√T by default, and
     `noise` that of a reward. Both are on the scale from 0 to 1.
     """
 
@@ -51,7 +51,7 @@ class KalmanUCB(IndexPolicy):
         self.require(self.c >= 0, "c", "0 or more")
 
     def resolved(self, setup: Setup) -> Self:
-        return replace(self, drift=0.25 / math.sqrt(setup.horizon)) if self.drift is None else self
+        return replace(self, drift=0.5 / math.sqrt(setup.horizon)) if self.drift is None else self
 
     def start(self, setup: Setup) -> State:
         assert self.drift is not None

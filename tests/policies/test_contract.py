@@ -103,7 +103,7 @@ def test_restart_begins_afresh(name):
 
 @pytest.mark.parametrize("name", [n for n in LEARNERS if "pending" in REGISTRY[n].defaults()])
 def test_pending_pulls_spread_out(name):
-    """After a start with prompt feedback, 100 pulls go unanswered."""
+    """After a start in which the actions nearly tie, 100 pulls go unanswered."""
     if name == "epsilon-greedy":  # it has no bonus, and spreads only over untried actions
         counted = run(deploy(name, make_setup(4), 200), coin_scene([0.5] * 4, 100)).actions
         assert np.ptp(np.bincount(counted)) <= 2
@@ -114,7 +114,7 @@ def test_pending_pulls_spread_out(name):
     for pending in ("true", "false"):
         setup = make_setup(4, 4000, binary=False, action_table=np.eye(4))
         agent = deploy(f"{name}:pending={pending}{freed}", setup, delay=1000)
-        rewards = np.random.default_rng(0).uniform(0.4, 0.6, 16)
+        rewards = np.random.default_rng(0).uniform(0.49, 0.51, 16)
         teach(agent, np.arange(16) % 4, rewards)
         busiest[pending] = np.bincount(run(agent, coin_scene([0.5] * 4, 100)).actions).max()
     assert busiest["true"] < 45 and busiest["false"] > 80

@@ -123,7 +123,7 @@ def test_the_floor_holds_in_the_users_units(low, high, cost, delay):
     merit = np.array([0.1, 0.1, 0.1, 0.6, 0.9])
     coins = coin_scene(1 - merit if cost else merit, 6000)
     scene = Scene(*(low + (high - low) * part for part in coins[:2]))
-    setup = make_setup(5, reward_range=(low, high), cost=cost)
+    setup = make_setup(5, reward_range=(float(low), float(high)), cost=cost)
     sign, baseline = -1 if cost else 1, scene.means[0, 3]
     floor = np.arange(1, 6001) * (sign * baseline - 0.05 * abs(baseline))
     careful = run(deploy("conservative-ucb:baseline=a3,alpha=0.05", setup, delay), scene)
