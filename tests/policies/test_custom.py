@@ -119,6 +119,12 @@ def test_the_compiled_recipe_matches_the_policy_that_it_copies(log):
     assert own == approx(built_in)
 
 
+def test_the_compiled_recipe_is_loaded_by_its_name(log):
+    spec = f"python:class={__name__}.CompiledUCB,c=0.5,restart=50"
+    own, built_in = values(log, spec, "ucb:c=0.5,restart=50")
+    assert own == approx(built_in)
+
+
 def test_compiled_probabilities_are_checked(log):
     with pytest.raises(ope.PolicyError, match="do not add up to 1 in step 1"):
         values(log, CompiledUCB(mass=2))
