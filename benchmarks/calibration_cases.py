@@ -19,7 +19,7 @@ class Case:
     policies: tuple[str, ...] = CORE
     options: dict[str, Any] = field(default_factory=dict)
     clean: bool = True  # no warning is due
-    runs: int = 4096  # online, for the truth
+    runs: int = 2048  # online, for the truth
 
     @property
     def deployment(self) -> dict[str, Any]:

@@ -139,7 +139,7 @@ def _type_prefetch(typing: Any) -> Any:
     return lambda array, offset: types.void
 
 
-@lower_builtin(prefetch, types.Array, types.intp)
+@lower_builtin(prefetch, types.Array, types.Integer)
 def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     address = _address(context, builder, signature, args, ir.IntType(8))
     kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])

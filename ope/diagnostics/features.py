@@ -15,7 +15,7 @@ from ope.logs.names import quoted
 from ope.logs.values import cells, is_list, is_text, numbers
 
 FEWEST = 30  # rows; among fewer, any pattern may be chance
-UNBALANCED = "differs between the actions more than the propensities allow"
+UNBALANCED = "varying between the actions more than the propensities allow"
 
 
 def screen_features(log: Log) -> tuple[Log, list[Caveat]]:
@@ -39,7 +39,7 @@ def screen_features(log: Log) -> tuple[Log, list[Caveat]]:
         )
     if UNBALANCED in suspects.values():
         message += (
-            " If a column that differs was known beforehand, the logger went by it and the "
+            " If a column that varies so was known beforehand, the logger went by it and the "
             "propensities are wrong: see --propensity estimate."
         )
     caveat = Caveat("suspect-feature", message, undermines=log.features_named)

@@ -26,11 +26,11 @@ class Restating:
     def reason(self, values: Floats, ordered: bool) -> str | None:
         """`ordered` is false where the values are the codes of a category."""
         if self._follows_action(values):
-            return "restates the action"
+            return "the action restated"
         if self._follows_reward(values, ordered):
-            return "restates the reward"
+            return "the reward restated"
         if self._needs_reward(values, ordered):
-            return "is set only when there is a reward"
+            return "set only when there is a reward"
         return None
 
     @cached_property

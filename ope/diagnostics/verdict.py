@@ -41,7 +41,8 @@ def _objections(caveats: list[Caveat], entries: list[Entry], board: Scoreboard) 
 def _margin(gap: Estimate, rivals: int, entries: list[Entry], board: Scoreboard) -> float:
     """How large the gap must be to be sure of it. Rough intervals count double."""
     value, low, _ = gap.interval(1 - (1 - board.confidence) / rivals)
-    return float(value - low) * (2 if any(has_few_events(each, board) for each in entries) else 1)
+    rough = any(has_few_events(each, board) for each in entries)
+    return float(value - low) * (2 if rough else 1) + board.rewards.rounding
 
 
 def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
@@ -61,7 +62,7 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
 
     gaps = {rival: gains[leader] - gains[rival] for rival in rivals}
     margins = {each: _margin(gaps[each], len(rivals), [leader, each], board) for each in rivals}
-    close = [each for each in rivals if not gaps[each].value > margins[each] + 1e-12]
+    close = [each for each in rivals if not gaps[each].value > margins[each]]
     if not close:
         guessed = getattr(leader.policy, "contextual", False) and not log.features_named
         if guessed and log.features:
@@ -76,7 +77,8 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
     ratio = max(margins[each] / max(float(gaps[each].value), 1e-150) for each in close)
     multiple = POWER_FACTOR * ratio**2
     if not 1 <= multiple <= MOST_MULTIPLE:
-        return Verdict(None, f"{text}, nor would they be on one {MOST_MULTIPLE} times as long.")
+        outlook = f"a gap as small as the measured one needs over {MOST_MULTIPLE} times the rows"
+        return Verdict(None, f"{text}; {outlook}.")
     rows = int(float(f"{multiple * log.rows:.2g}"))
     return Verdict(None, f"{text}; if the gap is real, about {rows:,} rows would show it.", rows)
 
@@ -86,7 +88,7 @@ def _against_logged(entry: Entry, board: Scoreboard) -> str:
     gap = board.gain(own - board.logged)
     relation = "which cannot be told apart from"
     for word, signed in (("better than", gap), ("worse than", -gap)):
-        if signed.value > _margin(signed, 1, [entry], board) + 1e-12:
+        if signed.value > _margin(signed, 1, [entry], board):
             relation = word
     logged = f"the logged {board.logged.value:.3g}"
     return f"{entry.title} has a value of {own.value:.3g} per step, {relation} {logged}"

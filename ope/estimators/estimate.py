@@ -11,6 +11,10 @@ from ope.estimators.sums import Totals
 
 Numbers = Floats | float
 
+# Set by calibration, as those in `luck` are.
+CANCELLING = 0.2  # of the credit, where steering offsets the rows' own error
+LEAN = 0.4
+
 
 class Interval(NamedTuple):
     value: Numbers
@@ -20,6 +24,12 @@ class Interval(NamedTuple):
     def times(self, factor: Numbers) -> "Interval":
         ends = self.low * factor, self.high * factor
         return Interval(self.value * factor, np.minimum(*ends), np.maximum(*ends))
+
+    def widened(self, below: Numbers, above: Numbers) -> "Interval":
+        """Negative amounts leave an end where it is."""
+        return Interval(
+            self.value, self.low - np.maximum(below, 0), self.high + np.maximum(above, 0)
+        )
 
     def within(self, least: float, most: float) -> "Interval":
         """Cut off what cannot be true, but never the estimate itself."""
@@ -39,6 +49,9 @@ class Estimate:
     bias: Numbers = 0.0  # a size, not a direction
     rise: Numbers = 0.0  # where events are too few to show it: how far one more would lift it
     fall: Numbers = 0.0
+    # For each learner that was added or subtracted, how each group's luck steers its value.
+    added: tuple[Floats, ...] = ()
+    subtracted: tuple[Floats, ...] = ()
 
     @classmethod
     def ratio(cls, totals: Totals, numerator: int | list[int], denominator: int) -> Self:
@@ -61,11 +74,21 @@ class Estimate:
             self.bias + other.bias,
             np.maximum(self.rise, other.rise),
             np.maximum(self.fall, other.fall),
+            self.added + other.added,
+            self.subtracted + other.subtracted,
         )
 
     def __neg__(self) -> "Estimate":
-        flipped = {"value": -self.value, "groups": -self.groups, "runs": -self.runs}
-        return replace(self, rise=self.fall, fall=self.rise, **flipped)
+        return replace(
+            self,
+            value=-self.value,
+            groups=-self.groups,
+            runs=-self.runs,
+            rise=self.fall,
+            fall=self.rise,
+            added=self.subtracted,
+            subtracted=self.added,
+        )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + -other
@@ -81,11 +104,23 @@ class Estimate:
         """Of one replicate."""
         return (self.runs**2).sum(axis=-1) / max(self.runs.shape[-1] - 1, 1)
 
+    def _steered(self, learners: tuple[Floats, ...], sign: float) -> tuple[Numbers, Numbers]:
+        """The variance that steering adds, and how fast it grows with what the learners gain."""
+        variance: Numbers = 0.0
+        slope: Numbers = 0.0
+        for steering in learners:
+            shared = sign * (self.groups @ steering)
+            variance += steering @ steering + 2 * np.maximum(shared, CANCELLING * shared)
+            slope = np.maximum(slope, LEAN * np.sqrt(np.maximum(shared, 0)))
+        return variance, slope
+
     def interval(self, confidence: Numbers) -> Interval:
-        row, run, replicates = self.row_variance, self.run_variance, self.runs.shape[-1]
-        steering = np.minimum(row, run)
-        from_rows = row + steering * (row <= run)
-        from_runs = run / replicates + steering * (row > run)
+        replicates = self.runs.shape[-1]
+        (first, up), (second, down) = (
+            self._steered(self.added, 1),
+            self._steered(self.subtracted, -1),
+        )
+        from_rows, from_runs = self.row_variance + first + second, self.run_variance / replicates
         variance = from_rows + from_runs + self.hidden
         safe = np.where(variance > 0, variance, 1.0)
         # Satterthwaite's degrees of freedom.
@@ -101,5 +136,6 @@ class Estimate:
             half = t * t * slope / 2
             return half + np.sqrt(half * half + t * t * variance) + self.bias
 
-        low, high = reach(np.maximum(-slope, self.fall)), reach(np.maximum(slope, self.rise))
+        low = reach(np.maximum(np.maximum(-slope, down), self.fall))
+        high = reach(np.maximum(np.maximum(slope, up), self.rise))
         return Interval(self.value, self.value - low, self.value + high)

@@ -1,6 +1,6 @@
 """The estimators, each a few sums divided. A docstring's first line is its summary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -89,7 +89,7 @@ ESTIMATORS: dict[str, Callable[[Totals], Estimate]] = {
 _WITH_THRESHOLD = {"clipped-ips", "switch-dr", "dr-shrinkage"}
 
 
-def thresholds_for(estimators: tuple[str, ...], min_propensity: float) -> Floats:
+def thresholds_for(estimators: Sequence[str], min_propensity: float) -> Floats:
     """The thresholds to try: evenly spaced in the logarithm, below the largest possible weight."""
     if _WITH_THRESHOLD.isdisjoint(estimators):
         return np.zeros(0)

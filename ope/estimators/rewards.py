@@ -7,7 +7,7 @@ import numpy as np
 from ope.arrays import Floats
 from ope.estimators import sums
 from ope.estimators.estimate import Estimate
-from ope.estimators.sums import Tally, Totals
+from ope.estimators.sums import Totals
 from ope.logs import Log
 from ope.models import survey as columns
 from ope.models.survey import Survey
@@ -27,6 +27,7 @@ class Rewards:
     two_valued: bool
     limits: tuple[float, float]  # what no value can pass
     variance: float
+    rounding: float  # a gap below this may be arithmetic's alone
     action_means: Floats  # NaN where never logged
 
     @classmethod
@@ -36,12 +37,13 @@ class Rewards:
         if not log.binary:
             floor, excess = log.reward_min, total[columns.R] - log.reward_min * total[columns.ROWS]
             event = excess / total[columns.EVENTS] if total[columns.EVENTS] else np.nan
-        two_valued = log.binary or bool(np.isclose(event, log.reward_max - floor))
+        two_valued = log.binary or bool(np.isclose(event, log.reward_max - floor, atol=0))
         limits = (0.0 if log.reward_min >= 0 else -np.inf, 1.0 if log.binary else np.inf)
         first, second = total[[columns.W2R, columns.W2R2]] / total[columns.W2]
         weight = np.where(by_action[:, columns.W] > 0, by_action[:, columns.W], np.nan)
         means = by_action[:, columns.WR] / weight
-        return cls(floor, event, two_valued, limits, max(second - first**2, 0.0), means)
+        rounding = 1e-12 * max(abs(log.reward_min), abs(log.reward_max))
+        return cls(floor, event, two_valued, limits, max(second - first**2, 0.0), rounding, means)
 
     def events(self, totals: Totals, rows: Floats) -> tuple[Floats, Floats]:
         """How many of a policy's effective rows have an event, and how many have none."""
@@ -55,18 +57,3 @@ class Rewards:
         jump = self.event / np.maximum(rows, 1)
         rise, fall = (np.where(n < FEW_EVENTS, jump, 0.0) for n in self.events(totals, rows))
         return replace(estimate, rise=rise, fall=fall)
-
-    def allow_for_lock_in(self, estimate: Estimate, tally: Tally) -> Estimate:
-        """A learner that drops an action on thin evidence will sometimes drop the best one.
-
-        Replicates can all miss that. So the variance between runs is taken to be no less than it
-        would be had about two of them settled on such an action.
-        """
-        replicates, pulls = len(tally.plays), np.median(tally.plays, axis=0)
-        dropped = ((tally.late_plays == 0).mean(axis=0) >= 0.75) & (pulls >= 1)
-        if not dropped.any() or tally.plays.mean() < 10 or self.variance == 0:
-            return estimate
-        gaps = (estimate.value - self.action_means[dropped]) ** 2
-        chance = np.minimum(np.exp(-pulls[dropped] * gaps / (2 * self.variance)), 2 / replicates)
-        missing = np.nanmax(gaps * chance - estimate.run_variance, initial=0.0)
-        return replace(estimate, hidden=estimate.hidden + missing / replicates)

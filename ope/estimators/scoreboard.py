@@ -8,8 +8,9 @@ from ope.arrays import Floats
 from ope.estimators.benchmark import Contenders
 from ope.estimators.estimate import Estimate, Interval
 from ope.estimators.formulas import ESTIMATORS
+from ope.estimators.luck import Luck, allow_roughly
 from ope.estimators.rewards import Rewards, effective_rows
-from ope.estimators.sums import ACCEPTED, Tally, Totals
+from ope.estimators.sums import ACCEPTED, POINTS, Tally, Totals
 from ope.policies.base import Learner, Policy
 
 FEWEST_REPLICATES = 4  # for an interval
@@ -24,6 +25,7 @@ class Entry:
     frozen: Totals | None = None
     stalled: bool = False
     varied: bool = True  # whether its replicates differ enough to show the error
+    simulated: bool = False  # whether it learnt in a model of the log
     unlogged: float = 0.0  # the share of rows on which it chose an action that the log lacks
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
 
@@ -58,6 +60,7 @@ class Scoreboard:
     benchmark: Benchmark
     logger: Tally
     rewards: Rewards
+    luck: Luck | None  # for learners, given propensities
     horizon: int
     sign: float  # −1 for costs
     estimators: tuple[str, ...]
@@ -91,8 +94,9 @@ class Scoreboard:
             if entry.tally is self.logger:
                 estimator = "snips"  # its own mean, whatever the estimator
             estimate = self.estimate(entry.tally.overall, estimator, entry.has_interval)
-            if entry.learns:
-                estimate = self.rewards.allow_for_lock_in(estimate, entry.tally)
+            if entry.learns and self.luck and estimator != "dm":
+                uniform = self.estimate(self.luck.uniform, estimator)
+                estimate = self.luck.allow(estimate, uniform, entry.tally, entry.simulated)
             if entry is self.benchmark.entry and self.benchmark.unsettled:
                 # Each fold's luck both picks for the others and is scored, at worst doubling it.
                 estimate = replace(estimate, hidden=estimate.hidden + estimate.row_variance)
@@ -102,7 +106,10 @@ class Scoreboard:
     def frozen(self, entry: Entry) -> Estimate:
         assert entry.frozen is not None
         estimate = self.estimate(entry.frozen, self.lead)
-        return replace(estimate, hidden=self.of(entry, self.lead).hidden)
+        return allow_roughly(replace(estimate, hidden=self.of(entry, self.lead).hidden))
+
+    def by_segment(self, entry: Entry) -> Estimate:
+        return allow_roughly(self.estimate(entry.tally.segments, self.lead, entry.has_interval))
 
     @property
     def logged(self) -> Estimate:
@@ -143,16 +150,23 @@ class Scoreboard:
 
     def curves(self, entry: Entry) -> tuple[Floats, Interval, Interval]:
         """Steps; the mean reward up to each; and the cumulative regret. Scored by DR."""
+        progress = np.arange(1, POINTS + 1) / POINTS
 
         def running(each: Entry) -> Estimate:
             whole = self.of(each, self.lead)
-            estimate = Estimate.ratio(each.tally.curve, 1, 0)
+            estimate = allow_roughly(Estimate.ratio(each.tally.curve, 1, 0))
             # One more event moves the mean of the first steps further than that of them all.
-            scale = np.size(estimate.value) / np.arange(1, np.size(estimate.value) + 1)
-            rise, fall = whole.rise * scale, whole.fall * scale
-            return replace(estimate, hidden=whole.hidden, rise=rise, fall=fall)
+            return replace(estimate, rise=whole.rise / progress, fall=whole.fall / progress)
 
-        own, benchmark = running(entry), running(self.benchmark.entry)
-        points = np.size(own.value)
-        steps = self.horizon * np.arange(1, points + 1) / points
-        return steps, self.value(own), self.difference(self.gain(benchmark - own)).times(steps)
+        def band(estimate: Estimate, whole: Interval) -> Interval:
+            """What only the whole run's interval allows for is added all along the curve."""
+            found = estimate.interval(self.confidence)
+            value, low, high = (np.asarray(each)[-1] for each in found)
+            below, above = whole.value - whole.low, whole.high - whole.value
+            return found.widened(below - (value - low), above - (high - value))
+
+        own, steps = running(entry), self.horizon * progress
+        value = band(own, self.value(self.of(entry, self.lead))).within(*self.rewards.limits)
+        shortfall = self.gain(running(self.benchmark.entry) - own)
+        regret = band(shortfall, self.regret(entry, self.lead).times(1 / self.horizon))
+        return steps, value, self._possible(regret).times(steps)

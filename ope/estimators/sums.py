@@ -84,9 +84,7 @@ class Tally:
     @classmethod
     def of(cls, replicates: Sequence[Sums]) -> Self:
         shape = -1, GROUPS, replicates[0].cells.shape[1]
-        cells = (sum(each.cells for each in replicates) / np.float64(len(replicates))).reshape(
-            shape
-        )
+        cells = np.reshape(sum(each.cells for each in replicates), shape) / len(replicates)
         # A product with ones is many times quicker than a sum down a narrow array.
         runs = np.stack(
             [np.ones(GROUPS) @ each.cells.reshape(shape) for each in replicates], axis=1

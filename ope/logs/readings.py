@@ -47,7 +47,8 @@ def read_columns(
 def feature_notes(features: Features) -> list[str]:
     by_reason = defaultdict(list)
     for column, reason in features.left_out.items():
-        by_reason[reason].append(column)
+        if column not in features.removed:  # whoever removed it has warned of that
+            by_reason[reason].append(column)
     notes = [f"Left out of the features ({why}): {quoted(own)}." for why, own in by_reason.items()]
     told = [f"'{c}' ({each.describe()})" for c, each in features.encoders.items() if each.lossy]
     if told:

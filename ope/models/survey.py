@@ -1,6 +1,7 @@
 """One pass that sums what is known of each action, by cluster of rows and by period of time."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -71,9 +72,9 @@ def survey(log: Log) -> Survey:
     offered = np.zeros((CLUSTERS, n_actions))
     for chunk in log.chunks():
         period = timeline.period(chunk) if log.timed else np.zeros(0, dtype=np.int32)
-        arrays = chunk.group, period, chunk.action, chunk.reward, chunk.propensity
         weight = sampling_weights(chunk)
-        _add(clusters, periods, *map(read_only, arrays), weight, log.reward_min)
+        arrays: Any = chunk.group, period, chunk.action, chunk.reward, chunk.propensity, weight
+        _add(clusters, periods, log.reward_min, *map(read_only, arrays))
         if chunk.available is not None:
             _add_offers(offered, read_only(chunk.group), read_only(chunk.available), weight)
     if not log.has_available:
@@ -107,13 +108,13 @@ def _add_row(sums: Floats, weight: float, w: float, reward: float, event: bool) 
 def _add(
     clusters: Floats,
     periods: Floats,
+    smallest: float,
     group: Codes,
     period: Codes,
     action: Codes,
     reward: Floats,
     propensity: Floats,
     weights: Floats,
-    smallest: float,
 ) -> None:
     for i in range(len(action)):
         weight, a = weight_at(weights, i), np.uint32(action[i])

@@ -1,10 +1,10 @@
 """What all policies share: frozen parameters, a label and a place in the registry."""
 
 import math
+import types
 import typing
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
-from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -13,7 +13,14 @@ import numpy as np
 from ope.errors import PolicyError
 from ope.policies.protocol import Decision, Setup
 
-_type_hints: Callable[[type], dict[str, Any]] = cache(typing.get_type_hints)
+
+def allowed_types(cls: type) -> dict[str, tuple[Any, ...]]:
+    """The types that each field may hold: one, or the members of a union."""
+    unions = types.UnionType, typing.Union
+    return {
+        key: typing.get_args(hint) if typing.get_origin(hint) in unions else (hint,)
+        for key, hint in typing.get_type_hints(cls).items()
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +31,9 @@ class Policy:
     label: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        hints = _type_hints(type(self))
+        allowed = allowed_types(type(self))
         for key in self.defaults():
-            value = getattr(self, key)
-            kinds = typing.get_args(hints[key]) or (hints[key],)
+            value, kinds = getattr(self, key), allowed[key]
             if value is None and type(None) in kinds:
                 continue
             number = isinstance(value, Real) and not isinstance(value, bool)

@@ -3,14 +3,13 @@
 import itertools
 import math
 import re
-import typing
 from contextlib import suppress
 from dataclasses import MISSING
 from typing import Any
 
 from ope.errors import LimitError, PolicyError, listing, suggestion
 from ope.limits import MAX_POLICIES
-from ope.policies.base import REGISTRY, Policy, spell
+from ope.policies.base import REGISTRY, Policy, allowed_types, spell
 
 _VALUE = r'"(?:[^"]|"")*"|[^,"|]*'
 _PAIR = re.compile(rf"\s*([\w-]+)\s*=((?:\s*(?:{_VALUE})\s*\|)*\s*(?:{_VALUE}))\s*(?:,|$)")
@@ -74,7 +73,7 @@ def build(name: str, texts: dict[str, str], label: str) -> Policy:
             f"There is no policy '{name}'.{suggestion(name, REGISTRY)} `ope policies` lists them."
         )
     kind = REGISTRY[name]
-    defaults, hints = kind.defaults(), typing.get_type_hints(kind)
+    defaults, hints = kind.defaults(), allowed_types(kind)
     parameters: dict[str, Any] = {}
     for key, text in texts.items():
         if key not in defaults:
@@ -82,7 +81,7 @@ def build(name: str, texts: dict[str, str], label: str) -> Policy:
                 f"{name} has no parameter '{key}'.{suggestion(key, defaults)} "
                 f"It takes {listing([*defaults, 'label'])}."
             )
-        kinds = typing.get_args(hints[key]) or (hints[key],)
+        kinds = hints[key]
         parameters[key] = text if str in kinds else literal(text)
         if bool in kinds and parameters[key] in (0, 1):
             parameters[key] = bool(parameters[key])

@@ -88,7 +88,8 @@ def _apply(
 ) -> tuple[Floats, Floats]:
     """π(logged action) and Σ π·q for each row; the policy's plays are counted on the way."""
     logged, expected = np.empty((2, len(chunk)))
-    action, (table, row) = read_only(chunk.action), map(read_only, predictions)
+    action = read_only(chunk.action)
+    table, row = read_only(predictions.table), read_only(predictions.row)
     if choices.ndim == 1:
         _apply_actions(read_only(choices), action, table, row, period, plays, logged, expected)
     elif len(choices) == 1:

@@ -111,7 +111,7 @@ def skim(rows: Rows, visits: Visits, memory: Memory, visit: int, end: int) -> in
     """With the probabilities unchanged, go on to the next accepted visit, or to the last."""
     at, last = np.uint64(visit), np.uint64(end - 1)
     while at < last:
-        prefetch(rows.records, np.int64(visits.order[min(at + np.uint64(AHEAD), last)]))
+        prefetch(rows.records, visits.order[min(at + np.uint64(AHEAD), last)])
         record = rows.records[np.uint32(visits.order[at])]
         probability = memory.shares[record["action"]]
         if visits.chance[at] < probability * record["reach"]:
@@ -153,8 +153,8 @@ def make_loop(
         visit = begin - 1
         while visit + 1 < end:
             visit += 1
-            i = np.uint32(visits.order[visit])
-            soon = np.int64(visits.order[min(visit + AHEAD, end - 1)])
+            i: Any = np.uint32(visits.order[visit])  # unsigned spares the test for a negative
+            soon = visits.order[min(visit + AHEAD, end - 1)]
             prefetch(rows.records, soon)
             if each_row:
                 width = rows.context.shape[1]
@@ -178,7 +178,8 @@ def make_loop(
                 i = np.uint32(visits.order[visit])
 
             record = rows.records[i]
-            action, raw = record["action"], record["reward"]
+            action: Any = record["action"]
+            raw = record["reward"]
             if mode == WARM:
                 probability = 1.0 / record["reach"]
             else:
@@ -200,11 +201,12 @@ def make_loop(
                     continue
 
             decision = decision_at(rows, i, step)
-            chosen(state, decision, np.int64(action))
+            taken: Any = np.int64(action)
+            chosen(state, decision, taken)
             feedback = Feedback(
                 step,
                 step,
-                np.int64(action),
+                taken,
                 min(1.0, max(0.0, (raw - terms.origin) * terms.slope)),
                 raw,
                 probability,

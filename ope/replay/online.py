@@ -48,6 +48,6 @@ def play(agent: Agent, scene: Scene, rng: Generator, delay: int = 0, learn: bool
         model=scene.means,
         model_row=order,
     )
-    visits = new_visits(order, rng.random(steps))
+    visits = new_visits(order, rng.random(len(order)))
     agent.run(LEARN if learn else FROZEN, rows, visits, rng, 0, steps)
     return Played(visits.expected, visits.taken)

@@ -10,13 +10,14 @@ import numpy as np
 from ope.errors import SettingError
 from ope.estimators.benchmark import Contenders, greedy
 from ope.estimators.bounds import Grid, bounds
+from ope.estimators.luck import Luck
 from ope.estimators.rewards import Rewards
 from ope.estimators.scoreboard import FEWEST_REPLICATES, Benchmark, Entry, Scoreboard
 from ope.estimators.sums import ACCEPTED, ACCEPTED_R, ROWS, W2, WR, Tally, Totals, W
 from ope.logs import CLUSTERS, GROUPS
 from ope.models.reward import MeanModel
 from ope.policies.base import Learner, Policy
-from ope.policies.fixed import FixedPolicy, Rule
+from ope.policies.fixed import FixedPolicy, Rule, Uniform
 from ope.replay.agent import check_memory
 from ope.replay.fixed import FixedSums, score_part
 from ope.replay.plan import Plan
@@ -30,6 +31,9 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     settings, log = plan.settings, plan.job.log
     sign = -1.0 if log.options.cost else 1.0
     fixed, benchmark, logger = _score_fixed(plan, workers, sign)
+    rewards, luck = Rewards.of(log, plan.survey), None
+    if uniform := next((entry for policy, entry in fixed if isinstance(policy, Uniform)), None):
+        luck = Luck(rewards, uniform.tally.overall, plan.job.ordering.order == "time", sign)
     if log.has_propensity:
         learnt = _replay(plan, workers)
     else:
@@ -41,7 +45,8 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
         entries=[entries[id(policy)] for policy in plan.policies],
         benchmark=benchmark or Benchmark(entries[id(plan.benchmark)]),
         logger=logger,
-        rewards=Rewards.of(log, plan.survey),
+        rewards=rewards,
+        luck=luck if log.has_propensity else None,
         horizon=plan.job.horizon.steps,
         sign=sign,
         estimators=tuple(settings.estimators),
@@ -84,7 +89,12 @@ def simulate_learners(
     runs = list(local.map("Simulating", extrapolation.replicate, range(settings.replicates)))
     varied = settings.replicates >= FEWEST_REPLICATES
     return [
-        Entry(each.learner, Tally.of(sums), varied=varied and can_simulate(plan, each.learner))
+        Entry(
+            each.learner,
+            Tally.of(sums),
+            varied=varied and can_simulate(plan, each.learner),
+            simulated=True,
+        )
         for each, sums in zip(deployments, zip(*runs, strict=True), strict=True)
     ]
 
@@ -116,6 +126,8 @@ def _score_fixed(
     """The fixed policies' entries, the benchmark if it is one of the named ones, and the logger."""
     job, log, name = plan.job, plan.job.log, plan.benchmark
     policies = [each for each in (*plan.policies, name) if isinstance(each, FixedPolicy)]
+    if plan.learners and not any(isinstance(each, Uniform) for each in policies):
+        policies.append(Uniform())  # learners' intervals are measured against it
     rules: list[Rule] = [policy.bind(log) for policy in policies]
     means = MeanModel.of(plan.survey)
     if name in ("best-action", "best-model"):
@@ -132,7 +144,7 @@ def _score_fixed(
         found = {
             method: bounds(method, grid, sums.tables[index], plan.settings.confidence)
             for method in plan.settings.bounds
-            if grid and index < len(policies)
+            if grid and any(policy is each for each in plan.policies)
         }
         tally = Tally.of_fixed(sums.rules[index], job.horizon.rate)
         return Entry(policy, tally, unlogged=sums.unlogged[index] / log.rows, bounds=found)

@@ -60,7 +60,7 @@ class Simulator:
             rewards = means + self.residuals[self.starts + (luck * self.counts).astype(np.int64)]
         sample = self.sample
         extras = (sample.context, sample.action_features) if contextual else (None, None)
-        taken = (None if each is None else each[rows] for each in (*extras, sample.available))
+        taken: Any = (None if each is None else each[rows] for each in (*extras, sample.available))
         return Scene(means, rewards, *taken)
 
 

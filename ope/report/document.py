@@ -166,7 +166,7 @@ def _frozen(plan: Plan, board: Scoreboard, entry: Entry) -> Document:
 def _segments(log: Log, board: Scoreboard, entry: Entry) -> list[Document]:
     if not log.segments:
         return []
-    own = board.estimate(entry.tally.segments, board.lead, entry.has_interval)
+    own = board.by_segment(entry)
     logged = board.estimate(board.logger.segments, "snips")
     # A policy is said to hurt only after allowing for how many segments were looked at.
     worst_case = board.difference(board.gain(own - logged), len(log.segments))

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import holds, one, result, run, width
 from sklearn.linear_model import LogisticRegression
 
 import ope
@@ -14,6 +13,7 @@ from ope.estimators.formulas import ESTIMATORS
 from ope.logs import FOLDS, open_log
 from ope.logs.options import LogOptions
 from ope_datasets import Bernoulli, Linear, Logistic
+from reading import holds, one, result, run, width
 
 SMALL = pl.DataFrame(
     {

@@ -1,18 +1,18 @@
 """The interval formula, the bounds for fixed policies, and coverage on a few seeded cases."""
 
-import calibration
 import numpy as np
 import polars as pl
 import pytest
-from calibration_cases import CASES
-from reading import codes, holds, one, result, run, width
 from scipy import stats
 
+import calibration
 import ope
 import ope_datasets
+from calibration_cases import CASES
 from ope.estimators.bounds import BOUNDS, Grid, bounds
 from ope.estimators.estimate import Estimate
 from ope_datasets import Bernoulli
+from reading import codes, holds, one, result, run, width
 
 
 def test_a_fixed_policy_gets_students_interval():

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from reading import codes, holds, one, result, run
 
 import ope
 import ope_datasets
 from ope_datasets import Bernoulli, Logistic
+from reading import codes, holds, one, result, run
 
 ARMS = [f"fixed:action={action}" for action in range(3)]
 

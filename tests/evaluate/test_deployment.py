@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from reading import codes, holds, one, result, run
 
 import ope
 import ope_datasets
 from ope_datasets import Bernoulli, Logistic
+from reading import codes, holds, one, result, run
 
 WORLD = Bernoulli((0.3, 0.5, 0.7))
 SURE = {"confidence": 0.999}

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from reading import codes, result
 
 import ope
 import ope_datasets
 from ope.replay import job, orders
 from ope_datasets import Bernoulli, Drifting, Logistic
+from reading import codes, result
 
 CORE = ["ucb1", "linucb", "epsilon-greedy", "exp3"]
 ESTIMATORS = ["replay", "ips", "snips", "dr"]

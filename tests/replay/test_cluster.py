@@ -6,10 +6,10 @@ import socket
 
 import numpy as np
 import pytest
-from reading import run
 
 import ope
 import ope_datasets
+from reading import run
 
 distributed = pytest.importorskip("distributed")
 

@@ -1,11 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from reading import codes, result, run
 
 import ope
 import ope_datasets
 from ope_datasets import Bernoulli
+from reading import codes, result, run
 
 
 def even(actions, rows, kind=pl.Float64):

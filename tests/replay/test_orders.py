@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reading import run
 from scipy import stats
 
 import ope
@@ -15,6 +14,7 @@ import ope_datasets
 from ope.logs import opening
 from ope.replay import orders
 from ope.replay.orders import Ordering
+from reading import run
 
 ORDERS = ["time", "shuffle", "file"]
 
