@@ -122,7 +122,8 @@ def summarise(intervals: pl.DataFrame, truth: dict[tuple[str, str], float]) -> p
             bias=miss.mean(),
             error=error,
             coverage=held.mean(),
-            width=(pl.col("high") - pl.col("low")).mean() / (3.92 * error),
+            # The best action's own regret can be found without error, which no width can match.
+            width=(pl.col("high") - pl.col("low")).mean() / (3.92 * error.replace(0, None)),
         )
         .sort("estimator", "quantity", "subject", "exempt")
     )
@@ -235,8 +236,10 @@ def main() -> int:
     print(HEADER)
     all_cells, missed = [], []
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
-        outcomes = pool.map(partial(run_case, logs=args.logs, rerun=not args.no_rerun), names)
-        for name, outcome in zip(names, outcomes, strict=True):
+        longest_first = sorted(names, key=lambda name: -CASES[name].rows)
+        runs = {n: pool.submit(run_case, n, args.logs, not args.no_rerun) for n in longest_first}
+        for name in names:
+            outcome = runs[name].result()
             print(table_row(name, outcome), flush=True)
             all_cells.append(outcome.cells.select(pl.lit(name).alias("case"), pl.all()))
             missed += [name] * falls_short(CASES[name], outcome)

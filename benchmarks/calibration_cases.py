@@ -73,12 +73,13 @@ CASES = {
     "repeated users, skewed logger": Case(USERS, 18000, "skewed:ratio=4"),
     "lock-in": Case(Bernoulli((0.4, 0.5, 0.6)), 6000, policies=GREEDY),
     "lock-in, rare": Case(Bernoulli((0.6, 0.9)), 4000, policies=GREEDY),
+    "lock-in, rare, long log": Case(Bernoulli((0.6, 0.9)), 60_000, policies=GREEDY),
     "lock-in, time order": Case(Bernoulli((0.4, 0.5, 0.6)), 9000, policies=GREEDY, options=TIME),
     "lock-in, 2 million rows": Case(
         Bernoulli((0.4, 0.5, 0.6)), 2_000_000, policies=GREEDY[:2], runs=1024
     ),
     "a lead of five errors, fixed": Case(
-        Bernoulli((0.5, 0.5, 0.58)), 6200, policies=tuple(f"fixed:action={a}" for a in range(3))
+        Bernoulli((0.5, 0.5, 0.58)), 5600, policies=tuple(f"fixed:action={a}" for a in range(3))
     ),
-    "a lead of five errors, learners": Case(Bernoulli((0.4, 0.5, 0.6)), 9000),
+    "a lead of five errors, learners": Case(DISTANT, 7500),
 }

@@ -12,8 +12,9 @@ from ope.estimators.sums import Totals
 Numbers = Floats | float
 
 # Set by calibration, as those in `luck` are.
-CANCELLING = 0.2  # of the credit, where steering offsets the rows' own error
+CANCELLING = 0.25  # of the credit, where steering offsets the rows' own error
 LEAN = 0.4
+TAIL, LONG_TAIL = 3.0, 2.3  # a few runs understate a skewness: it is multiplied, up to this much
 
 
 class Interval(NamedTuple):
@@ -114,6 +115,12 @@ class Estimate:
             slope = np.maximum(slope, LEAN * np.sqrt(np.maximum(shared, 0)))
         return variance, slope
 
+    def _run_cubes(self) -> Floats:
+        """The third moment of the replicates' mean."""
+        seen = (self.runs * self.runs**2).mean(axis=-1)
+        most = np.maximum(np.abs(seen), LONG_TAIL * self.run_variance**1.5)
+        return np.clip(TAIL * seen, -most, most) / self.runs.shape[-1] ** 2
+
     def interval(self, confidence: Numbers) -> Interval:
         replicates = self.runs.shape[-1]
         (first, up), (second, down) = (
@@ -130,7 +137,7 @@ class Estimate:
         # With a skewed error, the variance grows as the truth lies further out on the long side:
         # by `slope` per unit. Solving for the distance gives Wilson's interval for rare clicks.
         cubes = np.einsum("...g,...g,...g->...", self.groups, self.groups, self.groups)
-        slope = (cubes + (self.runs * self.runs**2).sum(axis=-1) / replicates**3) / safe
+        slope = (cubes + self._run_cubes()) / safe
 
         def reach(slope: Numbers) -> Floats:
             half = t * t * slope / 2
