@@ -105,11 +105,19 @@ class Scoreboard:
 
     def frozen(self, entry: Entry) -> Estimate:
         assert entry.frozen is not None
-        estimate = self.estimate(entry.frozen, self.lead)
-        return allow_roughly(replace(estimate, hidden=self.of(entry, self.lead).hidden))
+        return self._part(entry, entry.frozen)
 
     def by_segment(self, entry: Entry) -> Estimate:
-        return allow_roughly(self.estimate(entry.tally.segments, self.lead, entry.has_interval))
+        return self._part(entry, entry.tally.segments)
+
+    def _part(self, entry: Entry, totals: Totals) -> Estimate:
+        """A rare event that would move the whole run's value would move a part's as well."""
+        part, whole = (
+            self.estimate(totals, self.lead, entry.has_interval),
+            self.of(entry, self.lead),
+        )
+        rise, fall = np.maximum(part.rise, whole.rise), np.maximum(part.fall, whole.fall)
+        return allow_roughly(replace(part, rise=rise, fall=fall))
 
     @property
     def logged(self) -> Estimate:

@@ -1,0 +1,34 @@
+# Each target first sets up a virtual environment, and again whenever pyproject.toml changes.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint notebooks
+
+demo: $(VENV)/installed
+	$(BIN)/ope demo
+	$(BIN)/ope generate logistic --logger contextual -o $(VENV)/logs.parquet
+	$(BIN)/ope evaluate $(VENV)/logs.parquet
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+notebooks: $(VENV)/installed-dev
+	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[dev]'
+	touch $@ $(VENV)/installed
