@@ -5,7 +5,11 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from ope.arrays import Codes, read_only
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,3 +40,16 @@ def inline(function: F) -> F:
 @cache
 def _register(function: Callable[..., Any]) -> None:
     register_jitable(forceinline=True, error_model="numpy")(function)
+
+
+def take_codes(table: NDArray[Any], codes: Codes) -> NDArray[Any]:
+    """table[codes], for codes that are known to be in range. numpy would widen them first."""
+    return _take_codes(read_only(table), read_only(codes))
+
+
+@kernel
+def _take_codes(table: NDArray[Any], codes: Codes) -> NDArray[Any]:
+    found = np.empty(len(codes), table.dtype)
+    for i in range(len(codes)):
+        found[i] = table[codes[i]]
+    return found

@@ -1,5 +1,7 @@
 """Labels become small integers."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
@@ -15,33 +17,40 @@ class Codebook:
 
     def __init__(self) -> None:
         self.codes: dict[str, int] = {}
+        self._met: dict[int | str | None, int] = {}  # the codes of plain cells, as they were stored
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def encode(self, series: pl.Series) -> Codes:
         """Each cell's code, or −1 where it has no label."""
-        return _encode(series, self.codes, grow=True)
+        return _encode(series, self._codes_of)
+
+    def _codes_of(self, distinct: pl.Series) -> list[int]:
+        plain = distinct.dtype.is_integer() or is_text(distinct.dtype)
+        stored = distinct.to_list() if plain else []
+        if plain and all(cell in self._met for cell in stored):
+            return [self._met[cell] for cell in stored]
+        codes = self.codes
+        found = [-1 if x is None else codes.setdefault(x, len(codes)) for x in labels(distinct)]
+        self._met.update(zip(stored, found, strict=False))
+        return found
 
 
 def look_up(series: pl.Series, known: tuple[str, ...]) -> Codes:
     """Each cell's index in `known`, or −1."""
-    return _encode(series, {label: code for code, label in enumerate(known)}, grow=False)
+    codes = {label: code for code, label in enumerate(known)}
+    return _encode(series, lambda distinct: [codes.get(label, -1) for label in labels(distinct)])
 
 
-def _encode(series: pl.Series, codes: dict[str, int], grow: bool) -> Codes:
+def _encode(series: pl.Series, codes_of: Callable[[pl.Series], list[int]]) -> Codes:
     # Only one cell of each distinct value is turned into text.
     series = series.alias("")
     keys, low, span = _keys(series)
     keys = read_only(keys)
     slots, firsts = _first_cells(keys, low, span)
-    found = labels(series.gather(firsts)).to_list()
-    if grow:
-        for label in found:
-            if label is not None:
-                codes.setdefault(label, len(codes))
     table = np.empty(span, np.int32)
-    table[slots] = [codes.get(label, -1) for label in found]
+    table[slots] = codes_of(series.gather(firsts))
     return _translate(keys, low, table)
 
 
@@ -56,7 +65,7 @@ def _keys(series: pl.Series) -> tuple[Counts, int, int]:
     wide = isinstance(series.dtype, pl.Int128 | pl.UInt128)
     if wide or not (series.dtype.is_integer() or series.dtype.is_float()):
         return _keys(labels(series))
-    values = series.drop_nulls().to_numpy()
+    values = (series.drop_nulls() if series.has_nulls() else series).to_numpy()
     low, high = values.min().item(), values.max().item()
     if high - low < DIRECT_SPAN and abs(low) < 2**52:  # false if there is a NaN
         keys = values.astype(np.int64, copy=False)

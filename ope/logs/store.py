@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ope.arrays import Counts
+from ope.compiled import take_codes
 from ope.errors import LogError
 from ope.logs.census import Census
 from ope.logs.chunk import GROUPS, Chunk
@@ -135,7 +136,7 @@ class Store:
             row = self.rows - 1 - row
 
         arrays = {name: values[at] for name, values in piece.arrays.items()}
-        arrays["action"] = self._action_index.take(arrays["action"])
+        arrays["action"] = take_codes(self._action_index, arrays["action"])
         if "segment" in arrays:
             arrays["segment"] = self._segment_index.take(arrays["segment"])
         if "group" not in arrays:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ope.arrays import Codes, Floats
+from ope.compiled import take_codes
 from ope.errors import SettingError
 from ope.logs import FOLDS, GROUPS, Chunk, Log
 from ope.models.survey import WR, Survey, W
@@ -16,7 +17,7 @@ _FOLD_OF = np.arange(GROUPS, dtype=np.int32) % FOLDS
 
 
 def folds(chunk: Chunk) -> Codes:
-    return _FOLD_OF.take(chunk.group)
+    return take_codes(_FOLD_OF, chunk.group)
 
 
 class Predictions(NamedTuple):

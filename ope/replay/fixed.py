@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ope.arrays import Codes, Floats, read_only
-from ope.compiled import bare_kernel
+from ope.compiled import bare_kernel, take_codes
 from ope.estimators.bounds import Grid
 from ope.estimators.scores import INVERSE, facts_of, score_actions, score_rows
 from ope.estimators.sums import MODEL, PLAIN, ROWS, Sums
@@ -93,8 +93,9 @@ def _apply(
     if choices.ndim == 1:
         _apply_actions(read_only(choices), action, table, row, period, plays, logged, expected)
     elif len(choices) == 1:
-        plays += np.outer(np.bincount(period, minlength=len(plays)), choices[0])
-        return choices[0].take(action), (table @ choices[0]).take(row)
+        rows = np.bincount(period, minlength=len(plays)) if period.any() else [len(period)]
+        plays[: len(rows)] += np.outer(rows, choices[0])
+        return take_codes(choices[0], action), take_codes(table @ choices[0], row)
     else:
         _apply_shares(read_only(choices), action, table, row, period, plays, logged, expected)
     return logged, expected

@@ -3,25 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial, reduce
 
-import numpy as np
-
-from ope.errors import SettingError
-from ope.estimators.benchmark import Contenders, greedy
-from ope.estimators.bounds import Grid, bounds
 from ope.estimators.luck import Luck
 from ope.estimators.rewards import Rewards
 from ope.estimators.scoreboard import FEWEST_REPLICATES, Benchmark, Entry, Scoreboard
-from ope.estimators.sums import ACCEPTED, ACCEPTED_R, ROWS, W2, WR, Tally, Totals, W
-from ope.logs import CLUSTERS, GROUPS
-from ope.models.reward import MeanModel
-from ope.policies.base import Learner, Policy
-from ope.policies.fixed import FixedPolicy, Rule, Uniform
+from ope.estimators.sums import ACCEPTED, Tally
+from ope.policies.base import Learner
+from ope.policies.fixed import Uniform
 from ope.replay.agent import check_memory
-from ope.replay.fixed import FixedSums, score_part
 from ope.replay.plan import Plan
 from ope.replay.simulator import Extrapolation
+from ope.replay.standing import score_fixed
 from ope.replay.workers import Threads
 
 BENCHMARKS = ("best-action", "best-model", "logged")
@@ -30,7 +22,7 @@ BENCHMARKS = ("best-action", "best-model", "logged")
 def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     settings, log = plan.settings, plan.job.log
     sign = -1.0 if log.options.cost else 1.0
-    fixed, benchmark, logger = _score_fixed(plan, workers, sign)
+    fixed, benchmark, logger = score_fixed(plan, workers, sign)
     rewards, luck = Rewards.of(log, plan.survey), None
     if uniform := next((entry for policy, entry in fixed if isinstance(policy, Uniform)), None):
         luck = Luck(rewards, uniform.tally.overall, plan.job.ordering.order == "time", sign)
@@ -118,70 +110,3 @@ def extrapolate(plan: Plan, workers: Threads, board: Scoreboard) -> Scoreboard |
     return replace(
         board, entries=entries, benchmark=benchmark, horizon=steps, estimators=estimators
     )
-
-
-def _score_fixed(
-    plan: Plan, workers: Threads, sign: float
-) -> tuple[list[tuple[Policy, Entry]], Benchmark | None, Tally]:
-    """The fixed policies' entries, the benchmark if it is one of the named ones, and the logger."""
-    job, log, name = plan.job, plan.job.log, plan.benchmark
-    policies = [each for each in (*plan.policies, name) if isinstance(each, FixedPolicy)]
-    if plan.learners and not any(isinstance(each, Uniform) for each in policies):
-        policies.append(Uniform())  # learners' intervals are measured against it
-    rules: list[Rule] = [policy.bind(log) for policy in policies]
-    means = MeanModel.of(plan.survey)
-    if name in ("best-action", "best-model"):
-        rules.append(greedy(means if name == "best-action" else job.model, sign))
-    # Without features, the best that a model can do is the best action.
-    one_action = name == "best-action" or (name == "best-model" and not job.model.contextual)
-    contenders = Contenders.of(plan.survey, sign) if one_action and not log.has_available else None
-    actions = contenders.actions if contenders else np.zeros(0, dtype=np.int32)
-    grid = _grid(plan)
-    parts = workers.map("Scoring", partial(score_part, job, rules, actions, grid), range(log.parts))
-    sums = reduce(FixedSums.add, parts)
-
-    def entry(index: int, policy: Policy) -> Entry:
-        found = {
-            method: bounds(method, grid, sums.tables[index], plan.settings.confidence)
-            for method in plan.settings.bounds
-            if grid and any(policy is each for each in plan.policies)
-        }
-        tally = Tally.of_fixed(sums.rules[index], job.horizon.rate)
-        return Entry(policy, tally, unlogged=sums.unlogged[index] / log.rows, bounds=found)
-
-    logger, benchmark = _logger(plan, sums), None
-    if name == "logged":
-        benchmark = Benchmark(Entry(Policy(label="logged"), logger))
-    elif isinstance(name, str):
-        sums.contenders[..., [ACCEPTED, ACCEPTED_R]] = sums.contenders[..., [W, WR]]
-        rankings = np.argsort(means.means, axis=1)
-        benchmark = Benchmark(
-            entry(len(policies), Policy(label=name)),
-            (contenders, Totals.of(sums.contenders)) if contenders else None,
-            unsettled=one_action and not contenders and bool((rankings != rankings[0]).any()),
-        )
-    return [(policy, entry(i, policy)) for i, policy in enumerate(policies)], benchmark, logger
-
-
-def _logger(plan: Plan, sums: FixedSums) -> Tally:
-    """The logger as a fixed policy whose weights are all 1."""
-    own = plan.job.shape.zeros()
-    own.cells[:, [ROWS, W, W2]] = sums.logger[:, [0]]
-    own.cells[:, WR] = sums.logger[:, 1]
-    own.curve[0] = sums.logger.reshape(-1, GROUPS // CLUSTERS, CLUSTERS, 2).sum(axis=(0, 1))
-    return Tally.of_fixed(own, 1.0)
-
-
-def _grid(plan: Plan) -> Grid | None:
-    log, settings = plan.job.log, plan.settings
-    if not settings.bounds:
-        return None
-    log.require_propensity()
-    if log.options.unit or log.weighted:
-        raise SettingError(
-            "--bounds needs independent rows of equal weight: no --unit or --weight."
-        )
-    if not any(isinstance(policy, FixedPolicy) for policy in plan.policies):
-        raise SettingError("--bounds is for fixed policies, and none was given. Add -p uniform.")
-    low, high = plan.setup.reward_range
-    return Grid.of(log.min_propensity, min(low, log.reward_min), max(high, log.reward_max))

@@ -1,5 +1,7 @@
 """The interval formula, the bounds for fixed policies, and coverage on a few seeded cases."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -107,3 +109,9 @@ def test_calibration(name):
         assert pooled["coverage"].mean() >= calibration.LEAST_COVERAGE
         limit = calibration.MOST_WIDTH[pooled["quantity"][0]]
         assert pooled.filter(estimator="dr")["width"].mean() <= limit
+
+
+def test_a_difference_holds_when_the_log_steers_one_side():
+    """Exp3's gain over uniform play varies ten times more than the scores of its rows suggest."""
+    cells = calibration.measure(replace(CASES["gaussian"], policies=("exp3", "uniform")), 100).cells
+    assert cells.filter(estimator="dr", quantity="difference")["coverage"].item() >= 0.9

@@ -66,6 +66,17 @@ def test_regret_is_the_horizon_times_the_gap(distant, benchmark, cost, gap):
     assert row["regret"] == pytest.approx(3000 * gap, abs=150)
 
 
+@pytest.mark.parametrize("features", ["none", "x*"])
+def test_the_best_action_is_the_same_scored_row_by_row_or_from_sums(features):
+    """Time order needs a curve by period, and so takes the longer way."""
+    frame = ope_datasets.generate(Logistic(4, 2), 600, timed=True)
+    timed, shuffled = (
+        run(frame, ["uniform"], order=order, features=features) for order in ("time", "shuffle")
+    )
+    for first, second in zip(timed["results"], shuffled["results"], strict=True):
+        assert first == pytest.approx(second)
+
+
 def test_context_can_beat_the_best_action_and_not_the_best_model():
     world = Logistic(4, 3)
     frame = ope_datasets.generate(world, 20_000)
