@@ -39,11 +39,6 @@ LOGGERS: dict[str, type[Logger]] = {
 }
 
 
-def summary(kind: type) -> str:
-    """One line on an entry of WORLDS or LOGGERS."""
-    return (kind.__doc__ or "").partition("\n")[0]
-
-
 def parameters(kind: Any) -> dict[str, Any]:
     """The defaults of an entry of WORLDS or LOGGERS; those that every world has come last."""
     own = sorted(fields(kind), key=lambda each: each.kw_only is True)

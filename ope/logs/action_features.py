@@ -30,12 +30,12 @@ class Block:
 
     def __init__(self, name: str, columns: Sequence[str], actions: int, width: int) -> None:
         self.name, self.columns, self.actions = name, tuple(columns), actions
-        self.names = [name] if width == 1 else [f"{name}[{i}]" for i in range(width)]
+        self.width = width
         self._moments = Moments(width)
 
     def observe(self, batch: Batch) -> None:
         values, available = self._values(batch), batch.chunk.available
-        offered = values.reshape(-1, len(self.names)) if available is None else values[available]
+        offered = values.reshape(-1, self.width) if available is None else values[available]
         self.missing += self._moments.add(offered)
 
     def finish(self) -> None:
@@ -48,7 +48,7 @@ class Block:
         return values
 
     def describe(self) -> str:
-        return f"{self.name}, {len(self.names):,} for each action{imputed(self.missing)}"
+        return f"{self.name}, {self.width:,} for each action{imputed(self.missing)}"
 
     def _values(self, batch: Batch) -> Floats:
         return _matrix(batch.frame, self.columns).reshape(len(batch.chunk), self.actions, -1)
@@ -59,7 +59,7 @@ class ListBlock(Block):
 
     def _values(self, batch: Batch) -> Floats:
         items, counts = _numbers_in(batch, self.name)
-        width, pools, given = len(self.names), batch.pools, counts > 0
+        width, pools, given = self.width, batch.pools, counts > 0
         expected = width * _list_lengths(batch, self.actions)
         if len(odd := np.flatnonzero(given & (counts != expected))):
             raise batch.error(

@@ -28,8 +28,7 @@ class Encoding:
     columns: tuple[str, ...]  # the source column of each
     center: Floats
     scale: Floats
-    action_names: tuple[str, ...]  # of the per-row action features
-    action_center: Floats
+    action_center: Floats  # of the per-row action features
     action_scale: Floats
     missing: dict[str, int]  # only the columns that have any
 
@@ -125,7 +124,6 @@ class Context:
             columns=tuple(encoder.column for encoder in encoders for _ in encoder.names),
             center=np.concatenate([[], *(encoder.center for encoder in encoders)]),
             scale=np.concatenate([[], *(encoder.scale for encoder in encoders)]),
-            action_names=tuple(name for block in blocks for name in block.names),
             action_center=np.concatenate([[], *(block.center for block in blocks)]),
             action_scale=np.concatenate([[], *(block.scale for block in blocks)]),
             missing={name: count for name, count in missing.items() if count},
@@ -170,7 +168,7 @@ class Features:
 
     def check_limits(self) -> None:
         check_width(sum(len(encoder.names) for encoder in self.encoders.values()), "--features")
-        check_width(sum(len(block.names) for block in self.blocks), "--action-features")
+        check_width(sum(block.width for block in self.blocks), "--action-features")
 
 
 def _columns(encoders: list[Encoder], blocks: list[Block]) -> list[str]:
@@ -179,7 +177,7 @@ def _columns(encoders: list[Encoder], blocks: list[Block]) -> list[str]:
 
 
 def _numbers(encoders: list[Encoder], blocks: list[Block]) -> int:
-    return sum(len(e.names) for e in encoders) + sum(b.actions * len(b.names) for b in blocks)
+    return sum(len(e.names) for e in encoders) + sum(b.actions * b.width for b in blocks)
 
 
 def _typed(plan: Plan, preview: Chunk) -> Chunk:

@@ -24,7 +24,6 @@ SHUNNED = 0.02  # of an action's usual share
 class PropensityFit:
     description: str  # of the model that was chosen
     inputs: str  # what the models were allowed to see
-    log_loss: float  # per held-out row
     ruled_out: float  # of the alternatives to a row's action: 0 for fixed shares, 1 for a rule
 
 
@@ -165,12 +164,7 @@ def estimate_propensities(log: Log, seed: int) -> tuple[Log, PropensityFit]:
         if len(sample) < log.rows and (recounted := _recount(log, read, model)):
             description, model = description.replace("equal", "fixed"), recounted
     seen = ["the named features"] * bool(rows.context.shape[1]) + ["the time"] * log.timed
-    fit = PropensityFit(
-        description,
-        " and ".join(seen) or "chance",
-        float(winner.losses.sum() / len(sample)),
-        winner.ruled_out,
-    )
+    fit = PropensityFit(description, " and ".join(seen) or "chance", winner.ruled_out)
     return log.with_propensity(Propensities(read, model), contextual), fit
 
 

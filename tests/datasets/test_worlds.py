@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import ope_datasets as data
 from ope.errors import OpeError
-from ope_datasets.specs import parameters, summary
+from ope_datasets.specs import parameters
 
 
 def draw(world, steps=40_000):
@@ -23,7 +23,7 @@ def test_rewards_average_to_the_means_and_mostly_fit_the_range(name):
     assert ((scene.rewards >= low) & (scene.rewards <= high)).mean() > 0.99
     assert scene.means.shape[1] == len(world.actions)
     assert world.binary == np.isin(scene.rewards, (0, 1)).all()
-    assert summary(type(world)).endswith(".")
+    assert world.__doc__.splitlines()[0].endswith(".")
     assert replace(world, users=3).actions == world.actions
 
 
