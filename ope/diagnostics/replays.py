@@ -1,7 +1,7 @@
 """The checks on what the passes returned."""
 
 from ope.diagnostics.caveat import Caveat
-from ope.diagnostics.support import check_events, check_support, check_unit_count
+from ope.diagnostics.support import check_events, check_hindsight, check_support, check_unit_count
 from ope.estimators.scoreboard import FEWEST_REPLICATES, Entry, Scoreboard
 from ope.replay.passes import can_simulate
 from ope.replay.plan import Plan
@@ -24,7 +24,7 @@ def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
         caveats += [*_check_horizon(plan), *_check_replicates(plan)]
     for entry in board.entries:
         caveats += [*_check_stall(entry, board), *check_support(entry, board)]
-        caveats += check_events(entry, board)
+        caveats += [*check_hindsight(entry), *check_events(entry, board)]
     if board.benchmark.entry.learns:
         caveats += _check_stall(board.benchmark.entry, board)
     return caveats + (_unsimulated(plan) if plan.settings.extrapolate else [])

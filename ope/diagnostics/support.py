@@ -6,11 +6,12 @@ from ope.arrays import Floats
 from ope.diagnostics.caveat import Caveat
 from ope.errors import listing
 from ope.estimators import sums
-from ope.estimators.estimate import Estimate
+from ope.estimators.estimate import Estimate, Interval
 from ope.estimators.rewards import FEW_EVENTS, effective_rows
 from ope.estimators.scoreboard import Entry, Scoreboard
 from ope.logs import Log
-from ope.models.survey import EVENTS, ROWS, W2, Survey, W
+from ope.models.survey import W2, Survey, W
+from ope.policies.fixed import Fixed, Uniform
 
 FEWEST_EFFECTIVE_ROWS = 100
 RARE_ACTION_ROWS = 20
@@ -42,8 +43,9 @@ def check_log_support(log: Log, survey: Survey) -> list[Caveat]:
             "action, or about which action is best. Log them more often."
         )
         caveats.append(Caveat("low-support", message))
-    total = survey.totals.sum(axis=0)
-    events = min(total[EVENTS], total[ROWS] - total[EVENTS]) if log.binary else total[EVENTS]
+    events = survey.events.sum()
+    if log.binary:
+        events = min(events, survey.rows.sum() - events)
     if events < FEW_EVENTS:
         differ = f"Only {events:,.0f} of" if events else "None of"
         message = (
@@ -66,10 +68,9 @@ def check_unit_count(log: Log, board: Scoreboard) -> list[Caveat]:
 
 
 def check_support(entry: Entry, board: Scoreboard) -> list[Caveat]:
-    totals = entry.tally.overall
-    rows = float(effective_rows(totals))
+    rows = float(effective_rows(entry.tally.overall))
     # The weights average 1 if the logger could have chosen whatever the policy does.
-    weight = Estimate.ratio(totals, sums.W, sums.ROWS).interval(0.9999)
+    weight = _mean_weight(entry)
     if entry.unlogged:
         message = (
             f"On {entry.unlogged:.1%} of rows it chooses an action that the log never has, so "
@@ -89,6 +90,25 @@ def check_support(entry: Entry, board: Scoreboard) -> list[Caveat]:
     else:
         return []
     return [Caveat("low-support", message, entry.title, undermines=True)]
+
+
+def check_hindsight(entry: Entry) -> list[Caveat]:
+    """A policy that cannot see the logged action has a mean weight of at most 1."""
+    if entry.learns or isinstance(entry.policy, Uniform | Fixed):
+        return []
+    weight = _mean_weight(entry)
+    if not weight.low > 1 + MOST_UNSUPPORTED:
+        return []
+    message = (
+        f"It agrees with the logged action {weight.value:.2f} times as often as the propensities "
+        "allow, so its value is biased. Check that its choices were made without the logged "
+        "action or reward, that no model behind it was fitted on these rows, and the propensities."
+    )
+    return [Caveat("propensity-mismatch", message, entry.title, undermines=True)]
+
+
+def _mean_weight(entry: Entry) -> Interval:
+    return Estimate.ratio(entry.tally.overall, sums.W, sums.ROWS).interval(0.9999)
 
 
 def _events(entry: Entry, board: Scoreboard) -> tuple[Floats, Floats]:

@@ -60,8 +60,7 @@ def check_tails(log: Log, survey: Survey, reward_range: tuple[float, float] | No
 
 def _is_an_actions_level(survey: Survey, extreme: float, median: float) -> bool:
     """A rare action that always pays far more than the others is no outlier."""
-    totals = survey.totals
-    common = totals[totals[:, ROWS] >= HANDFUL]
+    common = survey.totals[survey.rows >= HANDFUL]
     means = common[:, R] / common[:, ROWS]
     return bool((np.abs(extreme - means) < abs(extreme - median) / 3).any())
 

@@ -1,6 +1,6 @@
 """Models of the expected reward. A row's predictions come from the folds that it is not in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -148,6 +148,10 @@ def fit_reward_model(log: Log, survey: Survey, choice: Any, seed: int) -> Reward
     design = Design(encoding.center, encoding.scale, encoding.action_center, encoding.action_scale)
     numbers = 1 + len(design.center) + len(log.actions) * len(design.action_center)
     sample = log.sample(min(FIT_ROWS, FIT_CELLS // numbers), context=True)
+    if log.weighted and sample.weight is not None:
+        sample = sample.take(np.flatnonzero(sample.weight))
+    else:
+        sample = replace(sample, weight=None)
     shared = design, len(log.actions), (log.reward_min, log.reward_max)
     if choice in (None, "linear"):
         return LinearModel(*shared, *_fit_ridges(design, sample, means.means))
@@ -157,8 +161,13 @@ def fit_reward_model(log: Log, survey: Survey, choice: Any, seed: int) -> Reward
     for fold in range(FOLDS):
         rows = sample.take(np.flatnonzero(folds(sample) != fold))
         x = model.inputs(fold, rows, rows.action)
-        model.fitted.append(_fit_estimator(choice, x, rows.reward, log.binary, seed))
+        model.fitted.append(_fit_estimator(choice, x, rows, log.binary, seed))
     return model
+
+
+def _relative(weights: Floats | None, rows: Any = slice(None)) -> Floats | None:
+    """Sampling weights that average 1, so that their unit has no say in a penalty."""
+    return None if weights is None else weights[rows] / weights[rows].mean()
 
 
 def _fit_ridges(design: Design, sample: Chunk, means: Floats) -> tuple[Floats, Floats]:
@@ -178,12 +187,17 @@ def _fit_ridges(design: Design, sample: Chunk, means: Floats) -> tuple[Floats, F
                 if len(rows) < 2:
                     continue
                 features, reward = x[rows], sample.reward[rows]
-                middle = features.mean(axis=0)
+                weight = _relative(sample.weight, rows)
+                middle, mean = (np.average(each, 0, weight) for each in (features, reward))
                 slope = ridge_regression(
-                    features - middle, reward - reward.mean(), penalty, solver="cholesky"
+                    features - middle,
+                    reward - mean,
+                    penalty,
+                    sample_weight=weight,
+                    solver="cholesky",
                 )
                 slopes[fold, action] = slope
-                intercepts[fold, action] = reward.mean() - middle @ slope
+                intercepts[fold, action] = mean - middle @ slope
     return intercepts, slopes
 
 
@@ -194,14 +208,22 @@ def _describe_actions(log: Log, means: MeanModel) -> Floats:
     return np.stack([np.hstack([fixed, mean[:, None]]) for mean in means.means])
 
 
-def _fit_estimator(choice: Any, x: Floats, reward: Floats, binary: bool, seed: int) -> Any:
+def _fit_estimator(choice: Any, x: Floats, rows: Chunk, binary: bool, seed: int) -> Any:
     from sklearn.base import clone, is_classifier
     from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.utils.validation import has_fit_parameter
+    from threadpoolctl import threadpool_limits
 
-    if len(reward) < 20 or reward.min() == reward.max():
-        return float(reward.mean()) if len(reward) else 0.0
+    if not len(rows):
+        return 0.0
+    reward, weight = rows.reward, _relative(rows.weight)
     if choice == "gbm":
         choice = HistGradientBoostingRegressor(early_stopping=True, max_iter=200)
+    if weight is not None and not has_fit_parameter(choice, "sample_weight"):
+        drawn = np.random.default_rng(seed).choice(len(x), len(x), p=weight / weight.sum())
+        x, reward, weight = x[drawn], reward[drawn], None
+    if len(reward) < 20 or reward.min() == reward.max():
+        return float(np.average(reward, weights=weight))
     if is_classifier(choice) and not binary:
         raise SettingError(
             f"The reward model {type(choice).__name__} is a classifier, and the rewards are not "
@@ -213,4 +235,7 @@ def _fit_estimator(choice: Any, x: Floats, reward: Floats, binary: bool, seed: i
         for key, value in estimator.get_params().items()
         if key.endswith("random_state") and value is None
     ]
-    return estimator.set_params(**dict.fromkeys(unseeded, seed % 2**32)).fit(x, reward)
+    estimator.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    # OpenMP's threads wait for each other by spinning, which crawls on a machine that is busy.
+    with threadpool_limits(1, "openmp"):
+        return estimator.fit(x, reward, **({} if weight is None else {"sample_weight": weight}))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ope.arrays import Codes, Floats, read_only
+from ope.arrays import Codes, Counts, Floats, read_only
 from ope.compiled import inline, kernel
 from ope.logs import CLUSTERS, Chunk, Log
 
@@ -59,6 +59,8 @@ class Survey:
     periods: Floats  # periods × actions × sums; all zero if the log has no time
     offered: Floats  # clusters × actions: the sampling weight of the rows that offer the action
     timeline: Timeline
+    rows: Counts  # of each action, however they are weighted, less those of weight 0
+    events: Counts  # those of the rows whose reward is not the usual one
 
     @property
     def totals(self) -> Floats:
@@ -70,16 +72,33 @@ def survey(log: Log) -> Survey:
     n_actions, timeline = len(log.actions), Timeline.of(log)
     clusters, periods = np.zeros((CLUSTERS, n_actions, 8)), np.zeros((PERIODS, n_actions, 8))
     offered = np.zeros((CLUSTERS, n_actions))
+    counts = np.zeros((2, n_actions), dtype=np.int64)
+    usual = _usual_reward(log)
+    summed = log.options.weight is None and usual == log.reward_min  # the sums are then counts
     for chunk in log.chunks():
         period = timeline.period(chunk) if log.timed else np.zeros(0, dtype=np.int32)
         weight = sampling_weights(chunk)
         arrays: Any = chunk.group, period, chunk.action, chunk.reward, chunk.propensity, weight
         _add(clusters, periods, log.reward_min, *map(read_only, arrays))
+        if not summed:
+            used = np.ones(len(chunk), dtype=bool) if chunk.weight is None else chunk.weight > 0
+            kinds = used, used & (chunk.reward != usual)
+            counts += [np.bincount(chunk.action[kind], minlength=n_actions) for kind in kinds]
         if chunk.available is not None:
             _add_offers(offered, read_only(chunk.group), read_only(chunk.available), weight)
     if not log.has_available:
         offered[:] = clusters[:, :, ROWS].sum(axis=1, keepdims=True)
-    return Survey(clusters, periods, offered, timeline)
+    if summed:
+        counts[:] = clusters[:, :, [ROWS, EVENTS]].sum(axis=0).T
+    return Survey(clusters, periods, offered, timeline, counts[0], counts[1])
+
+
+def _usual_reward(log: Log) -> float:
+    """The one that most rows have, as 0 is among rare sales and refunds; or else the smallest."""
+    if log.binary:
+        return log.reward_min
+    middle = float(np.median(log.preview.reward))
+    return middle if np.mean(log.preview.reward == middle) > 0.5 else log.reward_min
 
 
 def sampling_weights(chunk: Chunk) -> Floats:

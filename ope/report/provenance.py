@@ -11,7 +11,7 @@ import numpy as np
 from ope.diagnostics.support import effective_rows_by_action
 from ope.estimators.rewards import Rewards
 from ope.logs import Log
-from ope.models.survey import EVENTS, ROWS, Survey
+from ope.models.survey import Survey
 from ope.policies.base import Policy, spell
 from ope.replay.plan import Plan
 from ope.settings import INCIDENTAL, Settings
@@ -38,8 +38,8 @@ def describe_support(log: Log, survey: Survey) -> dict[str, Any]:
     """How much the log holds of each action, and how the inverse propensities are spread."""
     columns = {
         "action": log.actions,
-        "rows": survey.totals[:, ROWS].round().astype(int),
-        "events": survey.totals[:, EVENTS].round().astype(int),
+        "rows": survey.rows,
+        "events": survey.events,
         "ess": effective_rows_by_action(survey),
         "mean_reward": Rewards.of(log, survey).action_means,
     }

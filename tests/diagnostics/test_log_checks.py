@@ -112,7 +112,7 @@ def test_a_named_outcome_is_kept_and_undermines():
     with open_log(frame, LogOptions(features="x*,dwell")) as log:
         screened, [caveat] = screen_features(log)
     assert "dwell" in screened.features
-    assert "'dwell' (differs" in caveat.message
+    assert "'dwell' (varying between the actions" in caveat.message
     assert caveat.undermines
 
 

@@ -136,3 +136,22 @@ def test_the_open_bandit_logs_name_no_winner(shared_data, tmp_path, name, form):
     if name == "bts":
         assert (report["replay"]["exact_horizon"], report["replay"]["horizon"]) == (1, 4)
         assert result(report, "uniform")["ess"] == pytest.approx(655.71, abs=0.01)
+
+
+def test_a_policy_that_saw_the_outcome_does_not_win(distant):
+    log = distant.with_columns(
+        peeked=pl.when(pl.col("reward") > 0).then("action").otherwise(pl.col("action").shift()),
+        blind=pl.col("action").shift(),
+    ).drop_nulls()
+    report = run(log, ["column:action=peeked", "column:action=blind"], features="none")
+    assert codes(report, "column:action=peeked") == {"propensity-mismatch"}
+    assert not codes(report, "column:action=blind")
+    assert report["verdict"]["best"] is None
+
+
+@pytest.mark.parametrize(("usual", "rare"), [(0, [-50, -50, 20]), (5, [0, 0, 0])])
+def test_events_are_few_wherever_the_usual_reward_lies(distant, usual, rare):
+    rewards = np.r_[rare, np.full(len(distant) - len(rare), usual)]
+    report = run(distant.with_columns(reward=rewards), ARMS)
+    assert "few-events" in codes(report, None)
+    assert sum(each["events"] for each in report["support"]["actions"]) == len(rare)

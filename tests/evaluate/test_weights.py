@@ -1,0 +1,39 @@
+"""A log that kept every click and a tenth of the other rows, with weights that undo that."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+
+import ope_datasets
+from ope_datasets import Bernoulli
+from reading import codes, result, run
+
+POLICY = "fixed:action=1"
+
+
+@pytest.fixture(scope="module")
+def thinned():
+    log, rng = ope_datasets.generate(Bernoulli((0.02, 0.05)), 30_000), np.random.default_rng(0)
+    log = log.with_columns(x=rng.normal(size=len(log)), w=10.0 - 9 * pl.col("reward"))
+    return log.filter(rng.random(len(log)) * log["w"].to_numpy() < 1)
+
+
+@pytest.mark.parametrize("model", ["mean", "linear", "gbm", Ridge(), make_pipeline(Ridge())])
+def test_every_reward_model_follows_the_weights(thinned, model):
+    report = run(thinned, [POLICY], weight="w", features="x", reward_model=model)
+    # A model that ignored them would expect 0.05 / (0.05 + 0.095) = 0.34.
+    assert result(report, POLICY, "dm")["value"] == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_events_are_counted_in_rows_whatever_the_weights(thinned, unit):
+    log = thinned.with_columns(pl.col("w") * unit)
+    report = run(log, [POLICY], weight="w")
+    counted = log.group_by("action").agg(pl.len(), pl.col("reward").sum()).sort("action")
+    found = [(each["rows"], each["events"]) for each in report["support"]["actions"]]
+    assert found == counted.drop("action").rows()
+    assert "few-events" not in codes(report, None)
+    rare = log.with_columns(reward=pl.int_range(pl.len()) < 6)
+    assert "few-events" in codes(run(rare, [POLICY], weight="w"), None)
