@@ -7,3 +7,6 @@ MAX_POLICIES = 256
 MAX_SEGMENTS = 50
 MAX_STATE_BYTES = 4 * 2**30  # every replicate of every learner, together
 MAX_SIMULATED_STEPS = 10**9
+# Past these, the powers that an interval needs would overflow.
+MAX_REWARD = 1e30
+MAX_WEIGHT = 1e20  # of a sampling weight, and of 1 / the propensity

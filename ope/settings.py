@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self
@@ -113,6 +113,8 @@ class Settings(LogOptions):
         """The source and settings of a call, with its config file beneath. None means unset."""
         given = {key: value for key, value in options.items() if value is not None}
         if "config" in given:
+            if not isinstance(given["config"], str | os.PathLike):
+                raise _wrong("config", "a file's name", given["config"])
             given = read_config(given["config"]) | given
         configured = given.pop("logs", None)
         flags = cls.flags()
@@ -132,8 +134,14 @@ class Settings(LogOptions):
         self._require("holdout", 0 <= self.holdout < 1, "a share from 0 to below 1")
         self._choose("order", ("time", "shuffle", "file"))
         self._choose("format", ("table", "json", "csv"))
-        if not hasattr(self.reward_model, "fit"):
+        if hasattr(model := self.reward_model, "fit"):
+            usable = all(hasattr(model, name) for name in ("predict", "get_params"))
+            wanted = "a scikit-learn regressor or classifier, such as Ridge()"
+            self._require("reward_model", usable and not isinstance(model, type), wanted)
+        else:
             self._choose("reward_model", ("mean", "linear", "gbm"))
+        usable = isinstance(self.scheduler, str | None) or hasattr(self.scheduler, "nthreads")
+        self._require("scheduler", usable, "an address, 'local' or a Dask client")
         for key in ("estimators", "bounds"):
             names = [str(text).lower().replace("_", "-") for text in getattr(self, key)]
             split = [name.strip() for text in names for name in text.split(",")]
@@ -183,9 +191,10 @@ def _number(value: Any) -> float:
 
 def _typed(key: str, value: Any, flag: Flag) -> Any:
     if flag.repeatable:
-        single = isinstance(value, str | os.PathLike) or not isinstance(value, list | tuple | set)
-        return (value,) if single else tuple(value)
-    if flag.kind is bool and value not in (True, False):
+        return tuple(value) if isinstance(value, list | tuple | set | Iterator) else (value,)
+    if flag.metavar == "NAMES" and not isinstance(value, Iterable):
+        raise _wrong(key, "a name or a list of names", value)
+    if flag.kind is bool and (isinstance(value, Sized) or value not in (True, False)):
         raise _wrong(key, "true or false", value)
     if flag.kind is float and math.isnan(_number(value)):
         raise _wrong(key, "a number", value)

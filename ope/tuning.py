@@ -1,7 +1,7 @@
 """Choose parameters on one half of the log, and report them on the other."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,7 +34,8 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
     grids = [expand(each) if isinstance(each, str) else [each] for each in settings.policies]
     if all(len(grid) == 1 for grid in grids):
         raise SettingError("There is nothing to tune. Give a grid: --policy 'ucb:c=0.1|0.5|1'")
-    request = Request.checked(source, settings, [point for grid in grids for point in grid])
+    points = _distinct(point for grid in grids for point in grid)
+    request = Request.checked(source, settings, points)
     inputs = check_outputs(source, settings)
     with (
         workers_for(settings.scheduler, settings.jobs) as workers,
@@ -50,9 +51,9 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         plan = make_plan(choosing, survey(choosing), request.policies, "logged", quick)
         board = run_passes(plan, workers)
 
-        rows, winners, points = [], [], zip(request.policies, board.entries, strict=True)
+        rows, winners = [], []
         for given, grid in zip(settings.policies, grids, strict=True):
-            own = dict(next(points)[::-1] for _ in grid)
+            own = {board.entries[at]: request.policies[at] for at in map(points.index, grid)}
             values = {entry: float(board.of(entry, board.lead).value) for entry in own}
             merit = {
                 entry: (not entry.stalled and math.isfinite(value), board.sign * value)
@@ -66,9 +67,15 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
                 if len(grid) > 1
             ]
         examined = Examined(reporting, survey(reporting), caveats)
-        document = assess(replace(request, policies=winners), examined, workers)
+        document = assess(replace(request, policies=_distinct(winners)), examined, workers)
     document["log"]["notes"].append(
         f"Parameters were chosen on {choosing.rows:,} other rows of the log's {log.rows:,}."
     )
     document |= {"tuning": plain(rows), "command": command_for("tune", source, settings)}
     return deliver(Report(document, inputs), settings)
+
+
+def _distinct(policies: Iterable[Any]) -> list[Any]:
+    """Grids may share a point, or a winner. A user's policy need not be hashable."""
+    every = list(policies)
+    return [each for at, each in enumerate(every) if each not in every[:at]]

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.drift import check_drift
-from ope.diagnostics.features import screen_features
+from ope.diagnostics.features import check_segments, screen_features
 from ope.diagnostics.propensity import check_propensities, describe_estimate
 from ope.diagnostics.support import check_log_support
 from ope.diagnostics.tails import check_tails
 from ope.diagnostics.units import check_units
+from ope.errors import SettingError
 from ope.logs import Log
 from ope.models.propensity import estimate_propensities
 from ope.models.survey import Survey, survey
@@ -24,6 +25,7 @@ class Examined(NamedTuple):
 
 def examine(log: Log, settings: Settings) -> Examined:
     order, caveats = order_for(log, settings), []
+    _require_overlap(log, settings.reward_range)
     if log.dropped:
         message = (
             f"{log.dropped:,} of {log.rows + log.dropped:,} rows were dropped: "
@@ -41,9 +43,20 @@ def examine(log: Log, settings: Settings) -> Examined:
     log, suspects = screen_features(log)
     caveats += [
         *suspects,
+        *check_segments(log),
         *check_units(log),
         *check_log_support(log, surveyed),
         *check_drift(log, surveyed, order),
         *check_tails(log, surveyed, settings.reward_range),
     ]
     return Examined(log, surveyed, caveats)
+
+
+def _require_overlap(log: Log, reward_range: tuple[float, float] | None) -> None:
+    low, high = reward_range or (log.reward_min, log.reward_max)
+    if log.reward_min < log.reward_max and (high <= log.reward_min or low >= log.reward_max):
+        raise SettingError(
+            f"--reward-range {low:g},{high:g} lies outside the rewards, which run from "
+            f"{log.reward_min:g} to {log.reward_max:g}, so a learner would see them all alike. "
+            "Give the range in the column's own units."
+        )

@@ -20,7 +20,9 @@ UNBALANCED = "varying between the actions more than the propensities allow"
 
 def screen_features(log: Log) -> tuple[Log, list[Caveat]]:
     """The log without its suspects, unless the user named them, and a warning that lists them."""
-    suspects = _suspects(log)
+    frame = log.preview.frame
+    assert frame is not None
+    suspects = _suspects(log, {column: cells(frame, column) for column in log.features})
     if not suspects:
         return log, []
     findings = "; ".join(
@@ -46,18 +48,29 @@ def screen_features(log: Log) -> tuple[Log, list[Caveat]]:
     return log if log.features_named else log.without_features(suspects), [caveat]
 
 
-def _suspects(log: Log) -> dict[str, str]:
-    if not log.features or len(log.preview) < FEWEST:
+def check_segments(log: Log) -> list[Caveat]:
+    if log.options.by is None or log.preview.segment is None:
+        return []
+    suspects = _suspects(log, {log.options.by: pl.Series(log.segments).gather(log.preview.segment)})
+    messages = [
+        f"The segments come from '{column}', which is probably not known before the action "
+        f"({reason}). Their figures then mislead; the overall ones stand. Choose another --by."
+        for column, reason in suspects.items()
+    ]
+    return [Caveat("suspect-feature", message) for message in messages]
+
+
+def _suspects(log: Log, columns: dict[str, pl.Series]) -> dict[str, str]:
+    """Why each is suspect, of some columns of the preview."""
+    if not columns or len(log.preview) < FEWEST:
         return {}
-    preview, level = log.preview, FALSE_ALARMS / len(log.features)
-    assert preview.frame is not None
+    preview, level = log.preview, FALSE_ALARMS / len(columns)
     restating = Restating(preview, level / 100)
     balance = None
     if has_logged_propensity(log):
         balance = Balance(preview, len(log.actions), log.options.unit is not None)
     suspects = {}
-    for column in log.features:
-        series = cells(preview.frame, column)
+    for column, series in columns.items():
         values, ordered = _values(series), not is_text(series.dtype)
         if reason := restating.reason(values, ordered):
             suspects[column] = reason

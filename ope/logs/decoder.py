@@ -9,7 +9,7 @@ import polars as pl
 
 from ope.arrays import Counts, Floats, Mask
 from ope.errors import LimitError
-from ope.limits import MAX_ACTIONS, MAX_SEGMENTS
+from ope.limits import MAX_ACTIONS, MAX_REWARD, MAX_SEGMENTS, MAX_WEIGHT
 from ope.logs.chunk import GROUPS
 from ope.logs.hashing import spread_labels
 from ope.logs.labels import Codebook
@@ -127,18 +127,23 @@ def too_many_segments(column: str) -> LimitError:
 
 
 def _faults(arrays: dict[str, np.ndarray], series: dict[str, pl.Series]) -> Iterator[Fault]:
-    largest, smallest = np.finfo(float).max, np.finfo(float).tiny
+    largest = np.finfo(float).max
     for role, name in (("action", "action"), ("unit", "group")):
         if name in arrays and arrays[name].min() < 0:
             yield Fault(role, f"every row needs its {role}", arrays[name] < 0)
     for role, low, high, rule in (
-        ("reward", -largest, largest, "a reward must be a finite number"),
-        ("propensity", smallest, 1.0, "a propensity must be a number in (0, 1]"),
-        ("weight", 0.0, largest, "a weight must be a finite number, 0 or more"),
+        ("reward", -MAX_REWARD, MAX_REWARD, "a reward must be a finite number"),
+        ("propensity", 1 / MAX_WEIGHT, 1.0, "a propensity must be a number in (0, 1]"),
+        ("weight", 0.0, MAX_WEIGHT, "a weight must be a finite number, 0 or more"),
         ("time", -largest, largest, "a time must be a date or a number"),
     ):
         if role in arrays and not _all_within(arrays[role], low, high):
-            yield Fault(role, rule, ~((arrays[role] >= low) & (arrays[role] <= high)))
+            values = arrays[role]
+            wrong = ~((values >= low) & (values <= high))
+            extreme = wrong & np.isfinite(values) & (values != 0)
+            extreme &= (np.abs(values) > MAX_WEIGHT) | (np.abs(values) < 1 / MAX_WEIGHT)
+            yield Fault(role, rule, wrong & ~extreme)
+            yield Fault(role, f"a {role} must lie between {low:g} and {high:g}", extreme)
     if "reward_time" in arrays:
         known = arrays["reward_time"]
         unread = ~np.isfinite(known) & ~blank(series["reward_time"])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ope.errors import LimitError, LogError, listing
+from ope.limits import MAX_WEIGHT
 from ope.logs.action_table import ActionTable, read_action_table
 from ope.logs.decoder import Piece
 from ope.logs.features import Features, Findings
@@ -56,8 +57,10 @@ def _check_whole(store: Store, options: LogOptions) -> None:
             f"Column '{options.action}' has {len(store.actions):,} different values in "
             f"{store.rows:,} rows, so it looks like an id. Name the action with --action."
         )
-    if census.high["weight"] == 0:
-        raise LogError(f"Every weight in '{options.weight}' is 0. Name another with --weight.")
+    if options.weight and census.high["weight"] < 1 / MAX_WEIGHT:
+        raise LogError(
+            f"Every weight in '{options.weight}' is 0, or next to it. Name another with --weight."
+        )
 
 
 def _log(store: Store, options: LogOptions, notes: list[str]) -> Log:

@@ -2,12 +2,14 @@
 
 from dataclasses import fields, replace
 from fractions import Fraction
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ope.errors import LogError, SettingError
+from ope.limits import MAX_WEIGHT
 from ope.logs.names import find_column, quoted, usual_columns, words
 from ope.logs.options import LogOptions
 from ope.logs.table import Table
@@ -64,9 +66,12 @@ def resolve(table: Table, options: LogOptions) -> tuple[LogOptions, list[str]]:
 
     notes: list[str] = []
     free = [column for column in columns if column not in found.values()]
+    # Grouping by a column, such as the date, must not take it from its usual part.
+    grouping = [column for column in columns if column in (found.get("by"), found.get("unit"))]
     for role in ("action", "reward", "propensity", "time"):
         if role not in found:
-            found[role] = _guess(role, table, free, notes)
+            among = free if usual_columns(role, free) else grouping
+            found[role] = _guess(role, table, among, notes)
     if "available" not in found:
         notes += [
             f"Every action counts as on offer in every row. If '{column}' lists those that were, "
@@ -92,7 +97,7 @@ def _propensity(value: str | float, columns: list[str]) -> str | float:
                 value, columns, "--propensity: a column, number, uniform or estimate"
             )
         number = np.nan
-    if not 0 < number <= 1:
+    if not 1 / MAX_WEIGHT <= number <= 1:
         raise SettingError(f"--propensity {text} is no probability. Give a number in (0, 1].")
     return number
 
@@ -163,8 +168,9 @@ def _check(schema: pl.Schema, columns: dict[str, str]) -> None:
                 f"Column '{column}' holds {dtype}, and {flag(role)} needs {wanted} in each row. "
                 "Name another column, or reshape this one with --sql."
             )
-    for one, other in (("action", "reward"), ("action", "propensity"), ("reward", "propensity")):
-        if columns[one] == columns.get(other):
+    # Rows that are ordered, grouped or weighted by what was done or earned give biased values.
+    for one, other in combinations(columns, 2):
+        if one in ("action", "reward", "propensity") and columns[one] == columns[other]:
             raise SettingError(
                 f"{flag(one)} and {flag(other)} both name '{columns[one]}'. Give each its own."
             )

@@ -66,6 +66,7 @@ def _parse_numbers(text: pl.Series) -> pl.Series:
         return plain
     odd = text.filter(plain.is_null()).drop_nulls().unique()
     spelled = tidy(odd).replace(TRUTH).str.replace("−", "-")
+    spelled = spelled.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")  # as accountants write them
     spelled = spelled.str.replace(r"^(-?)[$€£]\s*|\s*[$€£]$", "${1}")
     # A lone comma before three digits could mark decimals or thousands, so it is left unread.
     unclear = spelled.str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}\s*%?$")

@@ -43,6 +43,8 @@ def expand(spec: str) -> list[str]:
     points = list(itertools.islice(itertools.product(*values.values()), MAX_POLICIES + 1))
     if len(points) == 1:
         return [spec]
+    if "label" in values:
+        raise PolicyError(f"The points of '{spec}' are named by their parameters. Drop its label=.")
     if len(points) > MAX_POLICIES:
         raise LimitError(f"'{spec}' has over {MAX_POLICIES} points, the limit. Thin the grid.")
     return [

@@ -14,6 +14,7 @@ from ope.estimators.rewards import effective_rows
 from ope.estimators.scoreboard import Entry, Scoreboard
 from ope.estimators.sums import ROWS
 from ope.logs import Log
+from ope.models.reward import has_named_features
 from ope.replay.plan import Plan
 from ope.report.provenance import command_for, describe_log, describe_settings, describe_support
 
@@ -40,6 +41,12 @@ def describe_warnings(caveats: list[Caveat]) -> list[Document]:
     return [{"code": each.code, "policy": each.policy, "message": each.message} for each in caveats]
 
 
+def _notes(log: Log, plan: Plan) -> Document:
+    asked = plan.settings.reward_model not in (None, "mean") or plan.benchmark == "best-model"
+    note = "The reward model is each action's mean, as no features were named with --features."
+    return {"notes": [*log.notes, *[note] * (asked and not has_named_features(log))]}
+
+
 def build_document(
     source: Any,
     log: Log,
@@ -54,7 +61,7 @@ def build_document(
         gate = asdict(hold_gate(board, caveats, settings.lift_over(float(logged.value))))
     document = {
         "schema_version": SCHEMA_VERSION,
-        "log": describe_log(log) | _named("logged_value", logged),
+        "log": describe_log(log) | _named("logged_value", logged) | _notes(log, plan),
         "replay": _replay(plan, board),
         "policies": [_policy(entry) for entry in entries],
         "benchmark": {

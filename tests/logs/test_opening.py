@@ -36,6 +36,11 @@ def test_a_plain_log():
     assert log.preview.frame.width == 0
 
 
+def test_negatives_as_accountants_write_them():
+    log = opened({"reward": ["(2.5)", "2.5-", "($1,200.50)", "3"]})
+    assert rows(log).reward.tolist() == [-2.5, -2.5, -1200.5, 3]
+
+
 def test_usual_names_in_any_case():
     frame = pl.DataFrame({" Item ID": ["a", "b"], "CLICK ": [0.0, 0.5], "actionProb": [0.5, 0.5]})
     log = open_log(frame, LogOptions())
@@ -63,6 +68,10 @@ def test_usual_names_in_any_case():
         ({"reward": [None] * 4}, {"drop_invalid": True}, "No row .* is valid"),
         ({"u": [1, None, 2, 3]}, {"unit": "u"}, "'u' is empty at row 2"),
         ({"w": [1, -1, 2, 3]}, {"weight": "w"}, "'w' is -1 at row 2"),
+        ({"w": [1.0, 1e300, 2, 3]}, {"weight": "w"}, "row 2.*must lie between"),
+        ({"reward": [1.0, -1.7e308, 0, 1]}, {}, "row 2.*must lie between"),
+        ({"propensity": [0.5, 1e-300, 0.5, 0.5]}, {}, "row 2.*must lie between"),
+        ({"w": [1e-200] * 4}, {"weight": "w"}, "Every weight"),
         ({"w": [0] * 4}, {"weight": "w"}, "Every weight"),
         ({"on": ["1|2", "1|2", "2", "1"]}, {"available": "on"}, r"row 2.*logged action \(10\)"),
         ({"ts": [1, 2, 3, 4], "r": [1, 1, 4, 5]}, {"reward_time": "r"}, "row 2.*precede"),
