@@ -7,22 +7,13 @@ compiled code.
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    models,
-    overload,
-    register_model,
-    type_callable,
-)
-
-from ope.arrays import Floats
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+NARROW = 4  # for light work, as eight at once lowers the clock of some processors
 AHEAD = 24  # rows that are visited in random order are fetched this many visits early
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = ir.IntType(32)
@@ -103,31 +94,19 @@ def add_at(typing: Any, array: Any, offset: Any, values: Any) -> Any:
     """Add a tuple of floats to those at a flat offset."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.VectorType(ir.DoubleType(), len(values))
-        vector = ir.Constant(kind, None)
-        for lane, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
-            vector = builder.insert_element(vector, value, _INT(lane))
-        address = _address(context, builder, signature, args, kind)
-        total = builder.fadd(builder.load(address, align=8, typ=kind), vector)
-        builder.store(total, address, align=8)
+        floats = cgutils.unpack_tuple(builder, args[2])
+        for start in range(0, len(floats), NARROW):
+            part = floats[start : start + NARROW]
+            kind = ir.VectorType(ir.DoubleType(), len(part))
+            vector = ir.Constant(kind, None)
+            for lane, value in enumerate(part):
+                vector = builder.insert_element(vector, value, _INT(lane))
+            at = builder.add(args[1], args[1].type(start))
+            address = _address(context, builder, signature, (args[0], at), kind)
+            total = builder.fadd(builder.load(address, align=8, typ=kind), vector)
+            builder.store(total, address, align=8)
 
     return types.void(array, types.intp, types.UniTuple(types.float64, len(values))), emit
-
-
-def weighted_sums(weights: Floats, table: Floats, out: Floats) -> None:
-    """out = weights @ table, for a table of LANES columns."""
-    np.matmul(weights, table, out=out)
-
-
-@overload(weighted_sums, jit_options={"forceinline": True})
-def _compile_weighted_sums(weights: Any, table: Any, out: Any) -> Any:
-    def compiled(weights: Any, table: Any, out: Any) -> None:
-        total = zeros()
-        for i in range(len(weights)):
-            total = add_scaled(total, load(table, i * LANES), weights[i])
-        store(out, 0, total)
-
-    return compiled
 
 
 def prefetch(array: Any, offset: int) -> None:

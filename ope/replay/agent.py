@@ -148,7 +148,7 @@ def new_rows(
 
     What is None is filled in, and every array gets the one type that the loop is compiled for.
     """
-    records = np.zeros(len(action), RECORD)
+    records = aligned(np.zeros(len(action), RECORD))
     records["model_row"] = model_row
     if len(reach):
         records["action"], records["reach"], records["reward"] = action, reach, rewards[:, 0]

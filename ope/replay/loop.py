@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ope.arrays import Codes, Counts, Floats, Mask
 from ope.compiled import inline
-from ope.lanes import AHEAD, prefetch, weighted_sums
+from ope.lanes import AHEAD, LANES, NARROW, prefetch
 from ope.policies.checks import TOLERANCE
 from ope.policies.protocol import Decision, Feedback
 from ope.replay.feedback import Waiting, hold, release
@@ -23,7 +23,14 @@ STEPS, WARM_STEPS = 0, 1  # the entries of a clock
 
 # Side by side, so that a visit touches one cache line. A row is accepted with probability
 # π(action) · reach, where reach is c / p.
-RECORD = np.dtype([("reach", "f8"), ("reward", "f8"), ("action", "u4"), ("model_row", "u4")])
+RECORD = np.dtype(
+    {
+        "names": ["reach", "reward", "action", "model_row"],
+        "formats": ["f8", "f8", "u4", "u4"],
+        "itemsize": 32,  # padded, so that none straddles two lines
+    },
+    align=True,
+)
 
 
 class Rows(NamedTuple):
@@ -72,6 +79,19 @@ def expectation(shares: Floats, rewards: Floats) -> float:
     for action in range(len(shares)):
         total += shares[action] * rewards[action]
     return total
+
+
+@inline
+def expectations(shares: Floats, models: Floats, out: Floats) -> None:
+    """out = shares @ models, written so that the compiler keeps NARROW sums in one register."""
+    for lane in range(0, LANES, NARROW):
+        first = second = third = fourth = 0.0
+        for action in range(len(shares)):
+            first += shares[action] * models[action, lane]
+            second += shares[action] * models[action, lane + 1]
+            third += shares[action] * models[action, lane + 2]
+            fourth += shares[action] * models[action, lane + 3]
+        out[lane], out[lane + 1], out[lane + 2], out[lane + 3] = first, second, third, fourth
 
 
 @inline
@@ -172,7 +192,7 @@ def make_loop(
                     return -1 - visit
                 stale = False
                 if by_fold:
-                    weighted_sums(shares, rows.few_models, memory.by_fold)
+                    expectations(shares, rows.few_models, memory.by_fold)
             if by_fold and not simulated and mode != WARM:
                 visit = skim(rows, visits, memory, visit, end)
                 i = np.uint32(visits.order[visit])

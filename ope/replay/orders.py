@@ -16,7 +16,7 @@ from ope.logs.scratch import Shelf
 from ope.models.survey import Timeline
 from ope.progress import advance
 
-BLOCK_ROWS = 2**17
+BLOCK_ROWS = 2**16  # a longer block outgrows the cache
 BLOCK_STEPS = 500  # replicates of a greedy learner need room to differ
 BLOCK_BYTES = 2**27
 BUCKET_BYTES = 2**28  # sorted in memory; a longer log goes through scratch files
