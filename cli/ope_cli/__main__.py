@@ -1,4 +1,4 @@
-from ope_cli.main import main
+from ope_cli.main import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

@@ -1,5 +1,6 @@
 """The entry point: which commands there are, and how a run ends."""
 
+import gc
 import signal
 import traceback
 from collections.abc import Iterator, Sequence
@@ -45,6 +46,14 @@ def _top(
         raise typer.Exit
     if context.invoked_subcommand is None:
         emit(context.get_help())
+
+
+def run() -> int:
+    """The whole of a process. Most of its objects are the libraries', and live until it ends."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # spares a last search of them all
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -97,7 +97,9 @@ class ParquetTable(Table):
 def _describe(path: Path) -> _File:
     with reading(path), pq.ParquetFile(path) as reader:
         meta = reader.metadata
-        empty = checked_frame(pa.RecordBatch.from_pylist([], reader.schema_arrow))
+        # pyarrow's own ways to an empty table import pandas, which is slow.
+        columns = [pa.nulls(0, field.type) for field in reader.schema_arrow]
+        empty = checked_frame(pa.RecordBatch.from_arrays(columns, schema=reader.schema_arrow))
         if empty.schema.get(PANDAS_INDEX, pl.Null()).is_integer():
             empty = empty.drop(PANDAS_INDEX)
         schema = dict(flatten(empty).schema)
