@@ -85,8 +85,10 @@ def test_the_confidence_sequence_survives_peeking():
         looks = [grid.table(weight[:n], reward[:n]) for n in range(80, 2001, 160)]
         found = [bounds("confidence-sequence", grid, table, 0.9) for table in looks]
         missed += any(not low <= 0.3 <= high for low, high in found)
-        # Twice sd·√(2·ln(18·2/α) / n), the reach of the best stake among 18, with w·(1 − r)'s sd.
-        assert np.ptp(found[-1]) < 2 * 0.954 * np.sqrt(2 * np.log(360) / 2000) * 1.1
+        # The best stake among 18 reaches sd·√(2·ln(18·2/α) / n). The ends start from the means
+        # of w·r (sd 0.714) and of 1 − w·(1 − r) (sd 0.954), which lie 1 − mean(w) apart.
+        reach = (0.714 + 0.954) * np.sqrt(2 * np.log(360) / 2000)
+        assert np.ptp(found[-1]) - (1 - weight.mean()) == pytest.approx(reach, rel=0.1)
     assert missed <= 3
 
 
