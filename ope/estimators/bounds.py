@@ -53,31 +53,44 @@ def _by_bisection(rejects: Callable[[float], bool]) -> float:
 
 def empirical_likelihood(w: Floats, r: Floats, count: Floats, most: float, alpha: float) -> float:
     """Empirical likelihood that knows E[w] = 1 (Karampatziakis, Langford and Mineiro 2020)."""
-    from scipy.optimize import minimize_scalar
+    from scipy.optimize import brentq, minimize_scalar
 
-    rows = count.sum()
-
-    def peak(objective: Callable[[float], float], low: float, high: float) -> float:
-        found = minimize_scalar(
-            lambda x: -objective(x), bounds=(low, high), options={"xatol": 1e-10 * (high - low)}
-        )
-        return max(-found.fun, objective(low), objective(high))
+    rows, surplus = count.sum(), w - 1
 
     def log_ratio(value: float, tilt: float) -> float:
         # The dual: mass may also sit on unseen corners, so 1 + β(w − 1) + τ(w·r − value) must
-        # stay positive at w = 0 and at w = most with r = 0.
+        # stay positive at w = 0 and at w = most with r = 0. Its log is concave in β.
         base = 1 + tilt * (w * r - value)
-        slack = 1 - tilt * value
-        return peak(
-            lambda beta: float(count @ np.log(np.maximum(base + beta * (w - 1), 1e-300))),
-            -slack / (most - 1),
-            slack,
+        high = (1 - tilt * value) * (1 - 1e-12)
+        low = -high / (most - 1)
+
+        def terms(beta: float) -> Floats:
+            return np.maximum(base + beta * surplus, 1e-100)
+
+        def slope(beta: float) -> float:
+            return float(count @ (surplus / terms(beta)))
+
+        if slope(low) <= 0:
+            beta = low
+        elif slope(high) >= 0:
+            beta = high
+        else:
+            beta = brentq(slope, low, high, xtol=1e-10 * min(high, -low), disp=False)
+        return float(count @ np.log(terms(beta)))
+
+    def rejects(value: float) -> bool:
+        most_tilt = (1 - 1e-9) / value
+        if log_ratio(value, most_tilt) > allowed:
+            return True
+        found = minimize_scalar(
+            lambda tilt: -log_ratio(value, tilt),
+            bounds=(0.0, most_tilt),
+            options={"xatol": 1e-8 * most_tilt},
         )
+        return bool(-found.fun > allowed)
 
     allowed = log_ratio(0.0, 0.0) + fdtri(1, max(rows - 1, 1), 1 - alpha) / 2
-    return _by_bisection(
-        lambda value: peak(lambda tilt: log_ratio(value, tilt), 0.0, (1 - 1e-9) / value) > allowed
-    )
+    return _by_bisection(rejects)
 
 
 def confidence_sequence(w: Floats, r: Floats, count: Floats, most: float, alpha: float) -> float:
