@@ -13,7 +13,7 @@ from ope.arrays import Codes, Floats, read_only
 from ope.compiled import kernel
 from ope.errors import LogError
 from ope.logs.hashing import spread_labels
-from ope.logs.labels import look_up
+from ope.logs.labels import look_up, spellings
 from ope.logs.names import natural_key
 from ope.logs.times import Clock
 from ope.logs.values import TRUTH, cells, flatten, labels, numbers, tidy
@@ -176,7 +176,12 @@ class Category(Encoder):
         self.names = [column]
         self._counts: Counter[str] = Counter()
         self._buckets = np.zeros(HASH_WIDTH)
-        self._levels: tuple[str, ...] = ()
+
+    @property
+    def _levels(self) -> list[list[str]]:
+        """Each level's spellings, the commonest first."""
+        ranked = sorted(self._counts, key=lambda label: (-self._counts[label], label))
+        return sorted(spellings(ranked), key=lambda level: natural_key(level[0]))
 
     @property
     def hashed(self) -> bool:
@@ -184,7 +189,7 @@ class Category(Encoder):
 
     @property
     def lossy(self) -> bool:
-        return self.hashed or super().lossy
+        return self.hashed or any(len(each) > 1 for each in self._levels) or super().lossy
 
     def typed(self, series: pl.Series) -> pl.Series:
         return labels(series)
@@ -205,9 +210,8 @@ class Category(Encoder):
         if self.hashed:
             names, counts = [f"#{i}" for i in range(HASH_WIDTH)], list(self._buckets)
         else:
-            self._levels = tuple(sorted(self._counts, key=natural_key))
-            names = [f"={level}" for level in self._levels]
-            counts = [self._counts[level] for level in self._levels]
+            names = [f"={level[0]}" for level in self._levels]
+            counts = [sum(self._counts[label] for label in level) for level in self._levels]
         if self.missing:
             names, counts = [*names, "=(missing)"], [*counts, self.missing]
         self.names = [self.column + name for name in names]
@@ -216,11 +220,17 @@ class Category(Encoder):
         self.scale = np.where(spread > 0, spread, 1.0)
 
     def values(self, series: pl.Series) -> Codes:
-        codes = self._bucket(series) if self.hashed else look_up(series, self._levels)
-        return np.where(codes < 0, np.int32(len(self.names) - 1), codes)
+        missing = len(self.names) - 1
+        if self.hashed:
+            codes = self._bucket(series)
+            return np.where(codes < 0, np.int32(missing), codes)
+        known = {label: code for code, level in enumerate(self._levels) for label in level}
+        return np.array([*known.values(), missing], np.int32)[look_up(series, tuple(known))]
 
     def describe(self) -> str:
-        text = f"categorical, {len(self._counts)} level{'s' * (len(self._counts) != 1)}"
+        text = f"categorical, {len(self._levels)} level{'s' * (len(self._levels) != 1)}"
+        if merged := next((level for level in self._levels if len(level) > 1), None):
+            text += f"; spellings such as {merged[1]!r} and {merged[0]!r} are one"
         if self.hashed:
             text = f"categorical, over {MAX_LEVELS} levels, hashed to {HASH_WIDTH}"
         return text + (f"; {self.missing:,} missing, a level of their own" if self.missing else "")

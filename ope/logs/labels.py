@@ -1,6 +1,8 @@
 """Labels become small integers."""
 
-from collections.abc import Callable
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
@@ -41,6 +43,14 @@ def look_up(series: pl.Series, known: tuple[str, ...]) -> Codes:
     """Each cell's index in `known`, or −1."""
     codes = {label: code for code, label in enumerate(known)}
     return _encode(series, lambda distinct: [codes.get(label, -1) for label in labels(distinct)])
+
+
+def spellings(known: Iterable[str]) -> list[list[str]]:
+    """The labels, gathered where they differ only in letter case or width, or a final stop."""
+    alike = defaultdict(list)
+    for label in known:
+        alike[unicodedata.normalize("NFKC", label).casefold().rstrip(".")].append(label)
+    return list(alike.values())
 
 
 def _encode(series: pl.Series, codes_of: Callable[[pl.Series], list[int]]) -> Codes:

@@ -11,6 +11,7 @@ from ope.limits import MAX_WEIGHT
 from ope.logs.action_table import ActionTable, read_action_table
 from ope.logs.decoder import Piece
 from ope.logs.features import Features, Findings
+from ope.logs.labels import spellings
 from ope.logs.log import Log
 from ope.logs.options import LogOptions
 from ope.logs.roles import is_none, resolve, role_columns
@@ -75,6 +76,7 @@ def _log(store: Store, options: LogOptions, notes: list[str]) -> Log:
         features.check_limits()  # so that a mistake in what was named is refused now
     if census.newest_first:
         notes.append("The newest rows come first, so the log is read from its end.")
+    notes += _alike("actions", store.actions) + _alike("segments", store.segments)
     least = float(np.fmin(census.low["propensity"], store.constant_propensity))
     return Log(
         name=store.table.name,
@@ -104,6 +106,16 @@ def _log(store: Store, options: LogOptions, notes: list[str]) -> Log:
         _roles=_role_readings(store, options),
         _notes=(*notes, *side.notes),
     )
+
+
+def _alike(kind: str, names: tuple[str, ...]) -> list[str]:
+    """Case can tell two ids apart, so these are never merged."""
+    alike = [each for each in spellings(names) if len(each) > 1]
+    note = (
+        "The {} {} differ only in letter case or spelling, and are kept apart. "
+        "If they are the same, correct the log, or use --sql with lower()."
+    )
+    return [note.format(kind, listing(map(repr, each))) for each in alike[:1]]
 
 
 def _role_readings(store: Store, options: LogOptions) -> dict[str, tuple[str, str]]:

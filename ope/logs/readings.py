@@ -52,5 +52,5 @@ def feature_notes(features: Features) -> list[str]:
     notes = [f"Left out of the features ({why}): {quoted(own)}." for why, own in by_reason.items()]
     told = [f"'{c}' ({each.describe()})" for c, each in features.encoders.items() if each.lossy]
     if told:
-        notes.append(f"Features with missing values or many levels: {listing(told)}.")
+        notes.append(f"Features that were imputed, hashed or tidied: {listing(told)}.")
     return notes + [f"Per-row action features: {block.describe()}." for block in features.blocks]

@@ -210,3 +210,22 @@ def test_open_bandit_dataset(shared_data):
         assert chunk.action_features.shape == (10_000, 34, 1)
         assert (chunk.reward.sum(), log.min_propensity, log.timed) == (69, 0.000165, True)
         assert np.mean(chunk.reward / chunk.propensity / 34) == pytest.approx(0.003008626327)
+
+
+@pytest.mark.parametrize("odd", ["ÅRE", "Åre.", "A\u030are", "Åｒｅ"])
+def test_another_spelling_is_the_same_level_and_is_noted(odd):
+    clean, mixed = (opened({"city": [first, "Åre", "Åre", None, "Oslo"]}) for first in ("Åre", odd))
+    np.testing.assert_array_equal(whole(mixed).context, whole(clean).context)
+    assert mixed.encoding.names == clean.encoding.names
+    assert any(f"{odd!r} and 'Åre' are one" in note for note in mixed.notes)
+
+
+def test_levels_are_counted_before_the_features_are_read():
+    log = opened({"city": ["Oslo", "oslo", "Lyon", "Oslo"]})
+    assert any("categorical, 2 levels" in str(column) for column in log.columns)
+
+
+def test_actions_that_differ_in_case_stay_apart_and_are_named():
+    log = opened({"x": np.arange(6.0)}, actions=("News", "news", "sport"))
+    assert log.actions == ("News", "news", "sport")
+    assert any("'News', 'news' differ only in letter case" in note for note in log.notes)
