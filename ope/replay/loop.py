@@ -12,6 +12,7 @@ from ope.compiled import inline
 from ope.lanes import AHEAD, LANES, NARROW, prefetch
 from ope.policies.checks import TOLERANCE
 from ope.policies.protocol import Decision, Feedback
+from ope.policies.ridge import dot
 from ope.replay.feedback import Waiting, hold, release
 
 LEARN = 0  # from the logged action with probability c·π/p or, in a simulation, from a drawn one
@@ -71,14 +72,6 @@ class Memory(NamedTuple):
     waiting: Waiting
     shares: Floats  # the latest probabilities
     by_fold: Floats  # Σ π·model for each of `Rows.few_models`
-
-
-@inline
-def expectation(shares: Floats, rewards: Floats) -> float:
-    total = 0.0
-    for action in range(len(shares)):
-        total += shares[action] * rewards[action]
-    return total
 
 
 @inline
@@ -206,7 +199,7 @@ def make_loop(
                 if by_fold:
                     visits.expected[visit] = memory.by_fold[record["model_row"]]
                 else:
-                    visits.expected[visit] = expectation(shares, rows.model[record["model_row"]])
+                    visits.expected[visit] = dot(shares, rows.model[record["model_row"]])
                 if simulated:
                     action = np.uint32(draw(shares, visits.chance[visit]))
                     raw = rows.rewards[i, action]
