@@ -21,7 +21,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 notebooks: $(VENV)/installed-dev
-	$(BIN)/jupyter execute --inplace --NotebookClient.record_timing=False notebooks/*.ipynb
+	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
