@@ -9,3 +9,4 @@ class Caveat:
     message: str  # the finding, its consequence and the remedy
     policy: str | None = None  # None if it concerns the whole log
     undermines: bool = False  # while it stands, no policy is named best
+    provided: str | None = None  # what a verdict must assume; a gate assumes nothing

@@ -32,7 +32,7 @@ def examine(log: Log, settings: Settings) -> Examined:
             f"{log.dropped_reason.rstrip('.')}. If they differ from the rest, every value is "
             "biased. Repair them at the source if you can."
         )
-        caveats.append(Caveat("dropped-rows", message))
+        caveats.append(Caveat("dropped-rows", message, undermines=4 * log.dropped > log.rows))
     estimated = log.options.propensity == "estimate"
     if estimated:
         log, fit = estimate_propensities(log, settings.seed)

@@ -39,12 +39,14 @@ def screen_features(log: Log) -> tuple[Log, list[Caveat]]:
             f"Left out of the features, as probably not known before the action: {findings}. "
             "Name the true features with --features."
         )
-    if UNBALANCED in suspects.values():
+    provided = None
+    if unbalanced := [column for column in suspects if suspects[column] == UNBALANCED]:
+        provided = f"the logger did not go by {quoted(unbalanced)}"
         message += (
             " If a column that varies so was known beforehand, the logger went by it and the "
             "propensities are wrong: see --propensity estimate."
         )
-    caveat = Caveat("suspect-feature", message, undermines=log.features_named)
+    caveat = Caveat("suspect-feature", message, undermines=log.features_named, provided=provided)
     return log if log.features_named else log.without_features(suspects), [caveat]
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ope.arrays import Floats
+from ope.diagnostics.balance import Balance
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.significance import (
     FALSE_ALARMS,
@@ -15,12 +16,13 @@ from ope.diagnostics.significance import (
     weight_variance,
 )
 from ope.logs import Log
-from ope.models.survey import ROWS, W2, Survey, W
+from ope.models.survey import PERIODS, ROWS, W2, Survey, W
 
 if TYPE_CHECKING:
     from ope.models.propensity import PropensityFit
 
 TOLERANCE = 0.02  # rounding, as of 1/6 to 0.17, leaves gaps of this size
+STRETCHES = 20  # of time
 RULED_OUT = 0.3  # the share of the alternatives that a logger must shun to look deterministic
 NOTABLE = 0.03  # and the share that is worth a mention
 
@@ -57,13 +59,41 @@ def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
     elif chance_of_largest(np.atleast_1d(overall)) < FALSE_ALARMS * 0.2:
         subject, times = "the average action", weights.sum() / offered.sum()
     else:
-        return []
+        return _check_over_time(log, survey)
     pools = "" if log.has_available else ", and pass --available if actions come and go"
     message = (
         f"The propensities do not fit the log: {subject} was logged {times:.2f} times as often "
         "as they imply, so the estimates are biased. Check that they are the chance of the logged "
         f"action, that the logger explored and that no rows were filtered out{pools}. Failing "
         "that, use --propensity estimate."
+    )
+    return [Caveat("propensity-mismatch", message, undermines=True)]
+
+
+def _check_over_time(log: Log, survey: Survey) -> list[Caveat]:
+    """A ramp of traffic can fit in total, and still credit an action with its period's luck."""
+    if not log.timed:
+        return []
+    rows, n_actions = log.preview, len(log.actions)
+    stretch = survey.timeline.period(rows) * STRETCHES // PERIODS
+    balance = Balance(rows, n_actions, log.options.unit is not None)
+    if 2 * min(balance.chance(stretch * 1.0, ordered) for ordered in (True, False)) >= FALSE_ALARMS:
+        return []
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    weights, offered = np.zeros((2, STRETCHES, n_actions))
+    np.add.at(weights, (stretch, rows.action), weight / rows.propensity)
+    np.add.at(offered, stretch, weight[:, None] * (1 if rows.available is None else rows.available))
+    gaps = ratio(np.abs(weights - offered), np.sqrt(offered))
+    when, action = np.unravel_index(gaps.argmax(), gaps.shape)
+    times, place = weights[when, action] / offered[when, action], (when + 0.5) / STRETCHES
+    if abs(times - 1) <= TOLERANCE:
+        return []
+    message = (
+        f"The propensities do not fit the log over time: about {place:.0%} of the way through, "
+        f"action '{log.actions[action]}' was logged {times:.2f} times as often as they imply, so "
+        "a trend in the rewards biases the estimates. If the split changed, record it row by row "
+        "or use --propensity estimate; if actions came and went, pass --available. If the time "
+        "follows from the action, as when each has its own hour of sending, pass --time none."
     )
     return [Caveat("propensity-mismatch", message, undermines=True)]
 

@@ -57,8 +57,9 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
     leader, *rivals = ranked
     stalled = [entry.title for entry in board.entries if entry.stalled]
     aside = f", leaving out {listing(stalled, 3)} (stalled)" if stalled else ""
+    assumed = [each.provided for each in caveats if each.provided]
     if not rivals:
-        return Verdict(None, f"{_against_logged(leader, board)}{aside}.")
+        return Verdict(None, f"{_against_logged(leader, board)}{aside}{_provided(assumed)}.")
 
     gaps = {rival: gains[leader] - gains[rival] for rival in rivals}
     margins = {each: _margin(gaps[each], len(rivals), [leader, each], board) for each in rivals}
@@ -66,7 +67,8 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
     if not close:
         guessed = getattr(leader.policy, "contextual", False) and not log.features_named
         if guessed and log.features:
-            aside += ", provided that the guessed features are all known before the action"
+            assumed.append("the guessed features are all known before the action")
+        aside += _provided(assumed)
         lead = f"{gaps[rivals[0]].value:.3g}"
         text = f"{leader.title} is best, by {lead} per step over {rivals[0].title}{aside}."
         return Verdict(leader.title, text)
@@ -83,6 +85,10 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
     return Verdict(None, f"{text}; if the gap is real, about {rows:,} rows would show it.", rows)
 
 
+def _provided(assumed: list[str]) -> str:
+    return f", provided that {' and that '.join(assumed)}" if assumed else ""
+
+
 def _against_logged(entry: Entry, board: Scoreboard) -> str:
     own = board.of(entry, board.lead)
     gap = board.gain(own - board.logged)
@@ -96,6 +102,8 @@ def _against_logged(entry: Entry, board: Scoreboard) -> str:
 
 def hold_gate(board: Scoreboard, caveats: list[Caveat], lift: float) -> Gate:
     """Whether some policy surely beats the logged value by `lift`, allowing for their number."""
+    if doubts := [each.code for each in caveats if each.provided]:
+        return Gate(lift, False, None, f"Failed: no lift is certain while {doubts[0]} stands.")
     sure = {}
     for entry in board.entries:
         if entry.has_interval and not _objections(caveats, [entry], board):

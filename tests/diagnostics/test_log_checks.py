@@ -54,6 +54,17 @@ def test_wrong_propensities(world, logger, spoil):
     assert found["propensity-mismatch"].undermines
 
 
+@pytest.mark.parametrize("periods", [2, 10])
+def test_a_split_that_changes_over_time_and_is_even_in_total(periods):
+    rng, time = np.random.default_rng(0), np.arange(4000)
+    share = np.where(time * periods // len(time) % 2, 0.7, 0.3)
+    action = rng.random(len(time)) < share
+    log = pl.DataFrame({"ts": time, "action": action * 1, "reward": rng.integers(2, size=4000)})
+    found = caveats(log, propensity="uniform")["propensity-mismatch"]
+    assert found.undermines and "over time" in found.message
+    assert not caveats(log.with_columns(propensity=np.where(action, share, 1 - share)))
+
+
 def test_rounding_and_unseen_actions_are_no_mismatch():
     rounded = data.generate(data.Bernoulli([0.5] * 6), 500_000).with_columns(P.round(2))
     assert not caveats(rounded)
