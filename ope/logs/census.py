@@ -12,10 +12,13 @@ from ope.errors import LogError
 from ope.limits import MAX_ACTIONS, MAX_SEGMENTS
 from ope.logs.decoder import Decoder, Fault, Piece, too_many_segments
 from ope.logs.names import natural_key
+from ope.logs.roles import flag
+from ope.logs.values import blank
 
 NO_SEGMENT = "(missing)"
 _TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum)\s*:?", re.IGNORECASE)
 _FOOTER = "If it is a totals row, leave it out with --skip-footer 1."
+_MANY = 20  # bad rows; so many follow some convention, and dropping them would bias the rest
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -25,7 +28,7 @@ class Census:
     def __init__(self, decoder: Decoder, drop_invalid: bool) -> None:
         self._decoder, self._drop_invalid = decoder, drop_invalid
         self.rows = 0
-        self.low = dict.fromkeys(("reward", "propensity", "weight"), np.inf)
+        self.low = dict.fromkeys(("reward", "propensity", "weight", "time"), np.inf)
         self.high = dict.fromkeys(self.low, -np.inf)
         self.binary = True
         self._rises = self._falls = False
@@ -114,6 +117,9 @@ class Census:
         cause = f"'{columns[fault.role]}' is {shown} at {place}, but {fault.rule}{action}"
         if not self._drop_invalid:
             remedy = "Correct such rows, or leave them out with --drop-invalid."
+            if (count := int(fault.rows.sum())) > max(_MANY, len(frame) / 5):
+                advice = _convention(fault.role, value)
+                remedy = f"{count:,} of the {len(frame):,} rows around it fail too. {advice}"
             if fault.role == "time":
                 remedy += " To do without times, pass --time none."
             if self._is_last(piece.start + row):
@@ -132,6 +138,15 @@ class Census:
         if self._logged[0, code] == self.rows - 1 and _TOTAL.fullmatch(label):
             place = self._decoder.table.locate(self._decoder.starts[-1] - 1)
             raise LogError(f"The last row, {place}, is alone in its action, '{label}'. {_FOOTER}")
+
+
+def _convention(role: str, value: object) -> str:
+    """What to do with a column that is written another way."""
+    if role == "reward" and blank(pl.Series([value]))[0]:
+        return "If such a cell means no reward, make it 0: in --sql, use coalesce(column, 0)."
+    if role == "propensity" and isinstance(value, int | float) and 1 < value <= 100:
+        return "If they are percentages, divide them by 100, in the log or with --sql."
+    return f"Name another column with {flag(role)}, or translate this one's values with --sql."
 
 
 def _in_order(codes: dict[str, int]) -> tuple[tuple[str, ...], Codes]:

@@ -18,6 +18,7 @@ from ope.logs.roles import is_none, resolve, role_columns
 from ope.logs.scratch import Shelf
 from ope.logs.sources import open_table
 from ope.logs.store import Store
+from ope.logs.times import span
 
 MEMORY_BYTES = 400 * 2**20  # of decoded rows; more than that go to a scratch file
 _MANY_ACTIONS = 200
@@ -127,7 +128,8 @@ def _role_readings(store: Store, options: LogOptions) -> dict[str, tuple[str, st
     details |= {
         "action": f"{len(store.actions):,} actions: {listing(store.actions, 5)}",
         "by": f"{len(store.segments)} segments: {listing(store.segments, 5)}",
-        "time": "newest first" if census.newest_first else "when the action was taken",
+        "time": span(census.low["time"], census.high["time"])
+        + ", newest first" * census.newest_first,
         "reward_time": "when the reward became known",
         "available": "the actions on offer",
         "unit": "rows that share it count as one",

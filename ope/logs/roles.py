@@ -13,7 +13,7 @@ from ope.limits import MAX_WEIGHT
 from ope.logs.names import find_column, quoted, usual_columns, words
 from ope.logs.options import LogOptions
 from ope.logs.table import Table
-from ope.logs.times import DATE_ORDERS, EPOCH_FLOOR, spells_dates
+from ope.logs.times import DATE_ORDERS, EPOCH_FLOOR, packs_dates, spells_dates
 from ope.logs.values import cells, holds_numbers, is_list, is_scalar, is_text, numbers
 
 OPTIONAL = ("time", "reward_time", "available", "weight", "unit", "by")
@@ -109,7 +109,7 @@ def _guess(role: str, table: Table, free: list[str], notes: list[str]) -> str | 
         if candidates and not times:
             notes.append(
                 f"{quoted(candidates)} does not look like a time, so the log has none. "
-                "To order the rows by it, name it with --time."
+                "To order the rows, name a column of whole dates or of counts with --time."
             )
         candidates = times
     if len(candidates) > 1:
@@ -135,7 +135,7 @@ def _holds_times(table: Table, column: str) -> bool:
         return False
     batches = (cells(frame, column).drop_nulls() for frame in table.frames([column]))
     series = next((batch for batch in batches if len(batch)), pl.Series([], dtype=dtype))
-    if is_text(dtype) and spells_dates(series):
+    if packs_dates(series) or (is_text(dtype) and spells_dates(series)):
         return True
     values = numbers(series)
     values = values[np.isfinite(values)]

@@ -12,7 +12,7 @@ import polars as pl
 
 from ope.arrays import Floats
 from ope.errors import LogError
-from ope.logs.values import blank, is_text, numbers, tidy
+from ope.logs.values import blank, is_text, labels, numbers, tidy
 
 DATE_ORDERS = ("dmy", "mdy")
 EPOCH_FLOOR = 1e8  # 1973; smaller numbers are taken to count something else
@@ -30,6 +30,7 @@ _SPELLING = (
     r"(?::?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m)?\s*(?P<zone>[a-z]{1,4})?"
     r"\s*(?:(?P<sign>[-+])(?P<ahead>\d{1,2}):?(?P<ahead_minutes>\d\d)?(?:\s*[\[(a-z].*)?)?)?$"
 )
+_PACKED = r"^(0?[1-9]|[12]\d|3[01])([0-2]\d|3[01])(19[7-9]\d|20\d\d)$"
 _YEAR_LAST = r"^\D*?(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+\d{2}"
 
 
@@ -39,9 +40,12 @@ class Clock:
 
     order: str | None = None  # of day and month; None if no cell depends on it
     per_second: float = 1.0
+    packed: bool = False  # written like 30062019
 
     def seconds(self, series: pl.Series) -> Floats:
         """NaN where a cell is missing or is no time."""
+        if self.packed:
+            series = _unpack(series)
         if isinstance(series.dtype, pl.Date | pl.Datetime):
             return _since_1970(series)
         if isinstance(series.dtype, pl.Time):
@@ -79,32 +83,55 @@ class Clock:
 
 def find_clock(column: str, batches: Iterable[pl.Series], date_order: str | None) -> Clock:
     """Read only as much of the column as it takes to settle its unit and its order of dates."""
-    unclear = None
+    unclear, packed = None, False
     for series in batches:
         series = series.filter(~blank(series))
         if series.is_empty():
             continue
         if series.dtype.is_temporal():
             return Clock()
+        written = series
+        if packed := packed or packs_dates(series):
+            series = _unpack(series)
         counted = _plain_numbers(series) if is_text(series.dtype) else numbers(series)
         if np.isfinite(counted).mean() > 0.5:
             size = np.median(counted[np.isfinite(counted)])
             per_second = next((unit for unit in (1e9, 1e6, 1e3) if size >= EPOCH_FLOOR * unit), 1.0)
             return Clock(date_order, per_second)
         if date_order or not is_text(series.dtype):
-            return Clock(date_order)
+            return Clock(date_order, packed=packed)
         pair = series.cast(pl.String).str.extract_groups(_YEAR_LAST).struct.unnest()
         first, second = (numbers(part) for part in pair)
         if len(telling := np.flatnonzero((first > 12) != (second > 12))):
-            return Clock("dmy" if first[telling[0]] > 12 else "mdy")
+            return Clock("dmy" if first[telling[0]] > 12 else "mdy", packed=packed)
         if unclear is None and len(differing := np.flatnonzero(np.abs(first - second) > 0)):
-            unclear = series[int(differing[0])]
+            unclear = written[int(differing[0])]
     if unclear is not None:
         raise LogError(
             f"Dates in '{column}', such as '{unclear}', could have the day or the month first. "
             "Say which with --date-order dmy or --date-order mdy."
         )
-    return Clock()
+    return Clock(packed=packed)
+
+
+def packs_dates(series: pl.Series) -> bool:
+    """Whether the cells are dates like 30062019, which as numbers would sort by their day."""
+    if not labels(series.drop_nulls().head(1)).str.contains(_PACKED).any():
+        return False
+    text = labels(series.filter(~blank(series)))
+    return bool(text.str.contains(_PACKED).sum() > 0.9 * len(text))
+
+
+def _unpack(series: pl.Series) -> pl.Series:
+    return labels(series).str.replace(_PACKED, "${1}-${2}-${3}")
+
+
+def span(first: float, last: float) -> str:
+    """Two times as they were understood."""
+    if not EPOCH_FLOOR <= first <= last < 100 * EPOCH_FLOOR:
+        return f"a counter, {first:.15g} to {last:.15g}"
+    ends = (datetime.fromtimestamp(each, UTC) for each in (first, last))
+    return " to ".join(f"{each:%Y-%m-%d %H:%M}" for each in ends) + " UTC"
 
 
 def spells_dates(series: pl.Series) -> bool:

@@ -114,3 +114,17 @@ def test_newest_first(times, newest_first):
     log = opened(times, "timestamp")
     assert log.newest_first == newest_first
     assert next(log.chunks()).row.tolist() == ([2, 1, 0] if newest_first else [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "times", [["03062019", "30062019"], [3062019, 30062019], ["06032019", "06302019"]]
+)
+def test_dates_without_separators_are_no_counter(times):
+    assert read(times) == [each // 86400 * 86400 for each in SECONDS]
+    assert any("2019-06-03 00:00 to 2019-06-30" in str(each) for each in opened(times).columns)
+
+
+def test_dates_without_separators_can_be_ambiguous():
+    with pytest.raises(LogError, match=r"'03062019'.*--date-order"):
+        read(["03062019", "04062019"])
+    assert np.diff(read(["03062019", "04062019"], date_order="dmy")) == 86400

@@ -1,8 +1,9 @@
-"""JSON Lines, or one JSON array of objects, as frames."""
+"""JSON Lines, or one JSON document that holds a table, as frames."""
 
 import json
-from collections.abc import Iterable, Iterator
-from itertools import chain
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import polars as pl
 from ope.arrays import Counts
 from ope.errors import LimitError, LogError
 from ope.logs.file_options import FileOptions
+from ope.logs.names import usual_columns
 from ope.logs.sources.failures import excerpt, reading
 from ope.logs.sources.text import Block, blocks
 
@@ -20,17 +22,26 @@ ARRAY_ROWS = 100_000
 
 
 def read_json(path: Path, options: FileOptions) -> Iterator[tuple[pl.DataFrame, Counts | None]]:
-    """Frames, each with its rows' line numbers unless the file is an array."""
+    """Frames, each with its rows' line numbers unless the file is one document."""
     rest = blocks(path, options)
     first = next((block for block in rest if block.text.strip()), None)
     if first is None:
         return
-    if first.text.lstrip().startswith("["):
-        records = _array(chain([first], rest), path)
+    head, text = [first, *islice(rest, 1)], first.text.strip()
+    records = None
+    if re.match(r"\[|\{\s*\n", text):
+        document = _document(chain(head, rest), path)
+        records = _records(document) or ([document] if isinstance(document, dict) else [])
+    elif len(head) == 1 and "\n" not in text:
+        records = _records(parse_object(text, first.line, path))
+    if records is not None:
+        for number, record in enumerate(records, 1):
+            if not isinstance(record, dict):
+                raise LogError(f"Item {number:,} of {path} is not an object with named fields.")
         for start in range(0, len(records), ARRAY_ROWS):
             yield _from_records(records[start : start + ARRAY_ROWS], path), None
         return
-    for block in chain([first], rest):
+    for block in chain(head, rest):
         lines = {number: text for number, line in block.lines() if (text := line.strip())}
         if lines:
             yield _lines(lines, path), np.fromiter(lines, np.int64)
@@ -76,23 +87,47 @@ def _frame(lines: Iterable[str]) -> pl.DataFrame:
     return pl.read_ndjson("\n".join(lines).encode(), infer_schema_length=None)
 
 
-def _array(pieces: Iterable[Block], path: Path) -> list[Any]:
+def _document(pieces: Iterable[Block], path: Path) -> Any:
     text = ""
     for block in pieces:
         text += block.text if text else "\n" * (block.line - 1) + block.text
         if len(text) > MAX_ARRAY_CHARS:
             raise LimitError(
-                f"{path} is a JSON array of over {MAX_ARRAY_CHARS // 2**20} MB. Write it as JSON "
-                "Lines, which has no limit, or read it with --sql and read_json."
+                f"{path} is a JSON document of over {MAX_ARRAY_CHARS // 2**20} MB. Write it as "
+                "JSON Lines, which has no limit, or read it with --sql and read_json."
             )
     try:
-        records = json.loads(text, parse_constant=lambda _: None)
+        return json.loads(text, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         raise LogError(
             f"Line {error.lineno:,} of {path} is not valid JSON ({error.msg}, at character "
             f"{error.colno:,}). The file must be one array of objects, or one object on each line."
         ) from error
-    for number, record in enumerate(records, 1):
-        if not isinstance(record, dict):
-            raise LogError(f"Item {number:,} of {path} is not an object with named fields.")
-    return records
+
+
+def _records(document: Any) -> list[Any] | None:
+    """The rows of an array, or of an object in a layout of pandas or R. None for a single row."""
+    if isinstance(document, list):
+        return document
+    if usual_columns("action", document) and not _all_of(dict | list, document.values()):
+        return None
+    rows = next((document[key] for key in ("data", "rows", "records") if key in document), None)
+    if isinstance(rows, list) and _all_of(dict, rows):
+        return rows
+    names = document.get("columns")
+    if isinstance(rows, list) and isinstance(names, list) and _all_of(list, rows):
+        if all(len(row) == len(names) for row in rows):
+            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+        return None
+    columns = list(document.values())
+    if _all_of(dict, columns) and all(each.keys() == columns[0].keys() for each in columns):
+        if all(key.isdigit() for key in document):
+            return columns
+        columns = [[each[key] for key in columns[0]] for each in columns]
+    if _all_of(list, columns) and len({len(each) for each in columns}) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
+    return None
+
+
+def _all_of(kind: Any, values: Collection[Any]) -> bool:
+    return len(values) > 0 and all(isinstance(value, kind) for value in values)

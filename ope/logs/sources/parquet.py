@@ -14,7 +14,16 @@ from ope.errors import LogError
 from ope.logs.sources.failures import reading
 from ope.logs.sources.ipc import checked_frame
 from ope.logs.sources.layout import KEY, read_metadata
-from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, gaps, leaves, unite
+from ope.logs.sources.schemas import (
+    PART_ROWS,
+    Headers,
+    conform,
+    flatten,
+    frame_rows,
+    gaps,
+    leaves,
+    unite,
+)
 from ope.logs.table import Table
 
 PANDAS_INDEX = "__index_level_0__"
@@ -27,6 +36,7 @@ class _File:
     stamp: tuple[int, int]
     schema: dict[str, pl.DataType]
     roots: dict[str, str]  # the stored column that holds each flat one
+    renames: dict[str, str]
     coded: set[str]  # strings that are cheapest to read as categories
     group_rows: list[int]
     layout: bytes | None  # the metadata of a converted log
@@ -37,7 +47,8 @@ class ParquetTable(Table):
 
     def __init__(self, name: str, paths: list[Path], partitions: pl.DataFrame) -> None:
         self.name = name
-        self._files = [_describe(path) for path in paths]
+        headers = Headers()
+        self._files = [_describe(path, headers) for path in paths]
         self._partitions = partitions
         stored = unite((file.schema for file in self._files), name)
         filled = [file for file in self._files if sum(file.group_rows)]
@@ -81,6 +92,7 @@ class ParquetTable(Table):
                 rows = batch.num_rows
                 missing -= rows
                 frame = flatten(checked_frame(batch)).get_columns() if roots else []
+                frame = [each.alias(file.renames.get(each.name, each.name)) for each in frame]
                 frame += [column.new_from_index(index, rows) for column in constants]
                 yield conform(pl.DataFrame(frame), schema, rows)
         if missing:
@@ -94,7 +106,7 @@ class ParquetTable(Table):
         return f"row {row - starts[index] + 1:,} of {self._files[index].path}"
 
 
-def _describe(path: Path) -> _File:
+def _describe(path: Path, headers: Headers) -> _File:
     with reading(path), pq.ParquetFile(path) as reader:
         meta = reader.metadata
         # pyarrow's own ways to an empty table import pandas, which is slow.
@@ -102,8 +114,10 @@ def _describe(path: Path) -> _File:
         empty = checked_frame(pa.RecordBatch.from_arrays(columns, schema=reader.schema_arrow))
         if empty.schema.get(PANDAS_INDEX, pl.Null()).is_integer():
             empty = empty.drop(PANDAS_INDEX)
-        schema = dict(flatten(empty).schema)
         roots = {leaf.name: column.name for column in empty for leaf in leaves(column)}
+        renames = headers.renames(roots)
+        roots = {renames.get(name, name): root for name, root in roots.items()}
+        schema = dict(flatten(empty).rename(renames).schema)
         group_rows = [meta.row_group(i).num_rows for i in range(meta.num_row_groups)]
         if min(group_rows, default=0) < 0 or sum(group_rows) != meta.num_rows:
             raise ValueError("its footer's row counts disagree")
@@ -115,7 +129,9 @@ def _describe(path: Path) -> _File:
                 if small and empty.schema.get(chunk.path_in_schema) == pl.String:
                     coded.add(chunk.path_in_schema)
         layout = (meta.metadata or {}).get(KEY.encode())
-        return _File(path.absolute(), _stamp(path), schema, roots, coded, group_rows, layout)
+        return _File(
+            path.absolute(), _stamp(path), schema, roots, renames, coded, group_rows, layout
+        )
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -30,6 +30,24 @@ def leaves(column: pl.Series) -> Iterator[pl.Series]:
         yield column
 
 
+class Headers:
+    """Gives a column that parts spell in different cases the spelling that came first."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+        self._kept: set[str] = set()
+
+    def renames(self, columns: Iterable[str]) -> dict[str, str]:
+        taken, found = dict.fromkeys(columns), {}
+        for column in [column for column in taken if column not in self._kept]:
+            first = self._first.setdefault(column.strip().casefold(), column)
+            if first in taken:
+                self._kept.add(column)
+            else:
+                found[column], taken[first] = first, None
+        return found
+
+
 def unite(schemas: Iterable[Mapping[str, pl.DataType]], name: str) -> pl.Schema:
     """Every column of any of the schemas, with a type that holds all its values."""
     found: dict[str, dict[pl.DataType, None]] = {}

@@ -11,7 +11,7 @@ import polars as pl
 
 from ope.errors import LogError
 from ope.logs.sources.failures import reading
-from ope.logs.sources.schemas import PART_ROWS, conform, flatten, frame_rows, gaps, unite
+from ope.logs.sources.schemas import PART_ROWS, Headers, conform, flatten, frame_rows, gaps, unite
 from ope.logs.sources.spool import Spool
 from ope.logs.table import Table
 
@@ -91,7 +91,8 @@ class _Recipe:
 def _stage(name: str, parsed: Parsed, spill: bool = True) -> Spool:
     with reading(name):
         pieces = (piece for frame in parsed.frames for piece in frame.iter_slices(PART_ROWS))
-        return Spool(map(flatten, pieces), spill)
+        flat, headers = map(flatten, pieces), Headers()
+        return Spool((each.rename(headers.renames(each.columns)) for each in flat), spill)
 
 
 @lru_cache(maxsize=1)

@@ -1,5 +1,6 @@
 """A spreadsheet's sheet, as a frame."""
 
+import logging
 from pathlib import Path
 
 import fastexcel
@@ -11,6 +12,9 @@ from ope.errors import LogError, SettingError, listing
 from ope.logs.file_options import FileOptions
 from ope.logs.sources.cells import tidy
 from ope.logs.sources.header import SAMPLE_ROWS, find_header, refuse_totals
+
+# With no handler, its remarks on empty columns would go to standard error.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def read_sheet(path: Path, options: FileOptions, notes: list[str]) -> tuple[pl.DataFrame, Counts]:
