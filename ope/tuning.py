@@ -44,6 +44,11 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         request.require_propensity(log)
         log, _, caveats = examine(log, settings)
         choosing, reporting = halves(log)
+        if (settings.horizon or 0) > (most := min(choosing.rows, reporting.rows)):
+            raise SettingError(
+                f"--horizon {settings.horizon:,} is too long: tuning splits the log's {log.rows:,} "
+                f"rows in two, and one half has {most:,}. A step needs at least one row."
+            )
         if settings.horizon is None and not settings.warm_start:
             steps = min(choose_horizon(half, None).steps for half in (choosing, reporting))
             request = replace(request, settings=replace(settings, horizon=steps))

@@ -52,6 +52,7 @@ class Benchmark:
     # The best action is the best of these, each played always. None for any other benchmark.
     contenders: tuple[Contenders, Totals] | None = None
     unsettled: bool = False  # folds disagree on a choice that no contenders stand for
+    action: str | None = None  # if it is one action, and every fold chose the same
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,8 @@ class Scoreboard:
 
     def _possible(self, difference: Interval) -> Interval:
         span = self.rewards.limits[1] - self.rewards.limits[0]
-        return difference.within(-span, span)
+        kept = (np.where(np.abs(x) <= self.rewards.rounding, 0.0, x)[()] for x in difference)
+        return Interval(*kept).within(-span, span)
 
     def _benchmark_over(self, other: Estimate | None, estimator: str) -> Interval:
         def lead(estimate: Estimate) -> Estimate:

@@ -74,11 +74,12 @@ def score_fixed(
         benchmark = Benchmark(Entry(Policy(label="logged"), logger))
     elif isinstance(name, str):
         sums.contenders[..., [ACCEPTED, ACCEPTED_R]] = sums.contenders[..., [W, WR]]
-        rankings = np.argsort(means.means, axis=1)
+        rankings, chosen = np.argsort(means.means, axis=1), np.flatnonzero(winners.any(axis=0))
         benchmark = Benchmark(
             entry(len(policies), Policy(label=name)),
             (contenders, Totals.of(sums.contenders)) if contenders else None,
             unsettled=one_action and not contenders and bool((rankings != rankings[0]).any()),
+            action=log.actions[chosen[0]] if contenders and len(chosen) == 1 else None,
         )
     return [(policy, entry(i, policy)) for i, policy in enumerate(policies)], benchmark, logger
 

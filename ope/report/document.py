@@ -66,6 +66,7 @@ def build_document(
         "policies": [_policy(entry) for entry in entries],
         "benchmark": {
             "name": board.benchmark.entry.title,
+            "action": board.benchmark.action,
             "estimator": board.lead,
             **_named("value", board.benchmark_value()),
         },

@@ -50,12 +50,13 @@ def facts(document: Row) -> Section:
     style = style_for(lead_rows(document), "value")
     logged = phrase(log, "logged_value", style)
     lower = "; a cost, so lower is better" if log["direction"] == "minimize" else ""
+    action = "" if benchmark.get("action") is None else f", '{benchmark['action']}'"
     pairs = [
         ("Columns", columns),
         *feature_pairs(log),
         ("Horizon", _horizon(document)),
         ("Logged", f"{logged} per step{lower}"),
-        ("Benchmark", f"{phrase(benchmark, 'value', style)} for {benchmark['name']}"),
+        ("Benchmark", f"{phrase(benchmark, 'value', style)} for {benchmark['name']}{action}"),
     ]
     return Section(log_headline(log), pairs=pairs)
 

@@ -155,3 +155,35 @@ def test_events_are_few_wherever_the_usual_reward_lies(distant, usual, rare):
     report = run(distant.with_columns(reward=rewards), ARMS)
     assert "few-events" in codes(report, None)
     assert sum(each["events"] for each in report["support"]["actions"]) == len(rare)
+
+
+def test_a_guessed_feature_that_the_logger_may_have_used_qualifies_the_verdict():
+    rng = np.random.default_rng(0)
+    old = rng.random(6000) < 0.5
+    action, reward = (rng.random(6000) < np.where(old, 0.8, 0.2) for _ in range(2))
+    log = pl.DataFrame({"old": old, "action": action * 1, "reward": reward})
+    report = run(log, ["fixed:action=0", "fixed:action=1"], propensity="uniform", require_lift=0)
+    assert "provided that the logger did not go by 'old'" in report["verdict"]["text"]
+    assert not report["gate"]["passed"]
+
+
+def test_the_best_action_is_named_and_has_no_regret():
+    log = ope_datasets.generate(Bernoulli((0.1, 0.7, 0.3)), 5000)
+    report = ope.evaluate(log, ["fixed:action=1"])
+    assert "for best-action, '1'" in str(report)
+    regret = report.results.filter(estimator="dr")["regret", "regret_low", "regret_high"]
+    assert regret.row(0) == (0, 0, 0)
+
+
+def test_a_column_of_another_convention_is_not_to_be_dropped(distant):
+    blanks = distant.with_columns(pl.col("reward").replace(0, None))
+    for log, advice in (blanks, "coalesce"), (distant.with_columns(propensity=33.3), "percentages"):
+        with pytest.raises(ope.LogError, match=advice) as error:
+            run(log)
+        assert "--drop-invalid" not in str(error.value)
+    assert "dropped-rows" in run(blanks, ["uniform"], drop_invalid=True)["verdict"]["text"]
+
+
+def test_tuning_says_that_it_has_half_the_rows(distant):
+    with pytest.raises(ope.SettingError, match="in two"):
+        ope.tune(distant, ["ucb:c=0.1|1"], horizon=len(distant))
