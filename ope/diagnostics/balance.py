@@ -61,7 +61,10 @@ class Balance:
         if weights.sum() < COVERED * offered.sum():
             return 1.0
         z = self._scores(weights, seen.sum(axis=0), offered, _distinct(splits, rows.sum((0, 1))))
-        return 2 * min(chance_of_largest(z), chance_of_sums(z))
+        # One action's gap mirrors the others', so a sum of them all would count it twice.
+        others = z.copy()
+        others[np.nan_to_num(z, nan=-1).argmax(axis=0), np.arange(z.shape[1])] = np.nan
+        return 2 * min(chance_of_largest(z), chance_of_sums(others))
 
     def _scores(self, weights: Floats, seen: Floats, offered: Floats, splits: Floats) -> Floats:
         """Actions × splits, from sums by cluster, action and bin."""

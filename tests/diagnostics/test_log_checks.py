@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import ope_datasets as data
+from ope.diagnostics.balance import Balance
 from ope.diagnostics.drift import check_drift
 from ope.diagnostics.features import screen_features
 from ope.diagnostics.propensity import check_propensities
@@ -134,6 +135,14 @@ def test_true_features_are_not_suspects():
     assert not caveats(log)
     gated = data.generate("logistic", 5000).with_columns(REWARD * (ROW % 2), eligible=ROW % 2)
     assert not caveats(gated)
+
+
+def test_the_chance_of_an_imbalance_is_not_understated_for_two_actions():
+    rng = np.random.default_rng(0)
+    with open_log(data.generate("bernoulli:means=0.4|0.5", 8000), LogOptions()) as log:
+        balance = Balance(log.preview, 2, has_units=False)
+    chances = [balance.chance(1.0 * rng.integers(8, size=8000), False) for _ in range(1000)]
+    assert np.mean(np.array(chances) < 0.02) <= 0.02
 
 
 def test_a_placement_with_its_own_actions_is_a_feature():
