@@ -76,8 +76,8 @@ def _check_over_time(log: Log, survey: Survey) -> list[Caveat]:
         return []
     rows, n_actions = log.preview, len(log.actions)
     stretch = survey.timeline.period(rows) * STRETCHES // PERIODS
-    balance = Balance(rows, n_actions, log.options.unit is not None)
-    if 2 * min(balance.chance(stretch * 1.0, ordered) for ordered in (True, False)) >= FALSE_ALARMS:
+    balance, values = Balance(rows, n_actions, log.options.unit is not None), stretch.astype(float)
+    if 2 * min(balance.chance(values, ordered) for ordered in (True, False)) >= FALSE_ALARMS:
         return []
     weight = np.ones(len(rows)) if rows.weight is None else rows.weight
     weights, offered = np.zeros((2, STRETCHES, n_actions))
