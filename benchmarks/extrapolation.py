@@ -11,15 +11,7 @@ import ope_datasets
 from calibration import draw_log, options_for
 from calibration_cases import CASES
 
-LOGS = 50
-NAMES = [
-    "close",
-    "ten arms",
-    "0.5% clicks",
-    "skewed revenue",
-    "logistic, contextual logger",
-    "abrupt drift",
-]
+LOGS = {"close": 50, "ten arms": 50, "logistic, contextual logger": 20, "abrupt drift": 20}
 
 
 def measure(name: str) -> pl.DataFrame:
@@ -28,7 +20,7 @@ def measure(name: str) -> pl.DataFrame:
     learners = [policy for policy in case.policies if policy != "uniform"]
     options = options_for(case) | {"policies": learners, "estimators": "dr", "holdout": 0}
     truth = ope_datasets.simulate(case.world, learners, case.rows, replicates=400).results
-    for seed in range(1, LOGS + 1):
+    for seed in range(1, LOGS[name] + 1):
         report = ope.evaluate(draw_log(case, seed), extrapolate=case.rows, seed=seed, **options)
         replayed = report.results["value"]
         rows.append(pl.DataFrame(report.to_dict()["extrapolated"]).with_columns(replayed=replayed))
@@ -50,7 +42,7 @@ def measure(name: str) -> pl.DataFrame:
 def main() -> None:
     print("| Case | Policy | Truth | Bias | Error | Error without | Coverage |")
     print("|---|---|" + "--:|" * 5)
-    for name in NAMES:
+    for name in LOGS:
         for policy, truth, bias, error, without, coverage in measure(name).rows():
             figures = f"{truth:.3g} | {bias:+.2g} | {error:.2g} | {without:.2g} | {coverage:.0%}"
             print(f"| {name} | `{policy}` | {figures} |", flush=True)
