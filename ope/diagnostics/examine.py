@@ -41,12 +41,19 @@ def examine(log: Log, settings: Settings) -> Examined:
     if log.has_propensity:
         caveats += check_propensities(log, surveyed)
     log, suspects = screen_features(log)
+    drift = check_drift(log, surveyed, order)
+    if drift and settings.extrapolate:
+        message = (
+            "The simulator of --extrapolate has no drift, so its figures for learners can be far "
+            "outside their intervals on this log. Go by the replayed ones."
+        )
+        drift.append(Caveat("model-based", message))
     caveats += [
         *suspects,
         *check_segments(log),
         *check_units(log),
         *check_log_support(log, surveyed),
-        *check_drift(log, surveyed, order),
+        *drift,
         *check_tails(log, surveyed, settings.reward_range),
     ]
     return Examined(log, surveyed, caveats)

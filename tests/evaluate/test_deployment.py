@@ -109,3 +109,9 @@ def test_the_winner_of_a_grid_is_not_flattered():
     # One figure's error is 0.035, so the mean's is 0.0065, and the best of twelve gains 0.058.
     assert np.mean(reported) == pytest.approx(0.5, abs=0.025)
     assert np.mean(chosen) > 0.53
+
+
+def test_extrapolation_is_disowned_under_drift():
+    log = ope_datasets.generate("drifting", 6000)
+    assert "model-based" in codes(run(log, ["ucb1"], extrapolate=500, replicates=4))
+    assert "model-based" not in codes(run(log, ["ucb1"], replicates=4))
