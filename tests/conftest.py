@@ -1,7 +1,10 @@
+import gc
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+gc.set_threshold(100_000)  # compiling makes many objects, and searching them is slow
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
