@@ -20,13 +20,13 @@ from threadpoolctl import threadpool_limits
 import ope
 import ope_datasets
 from calibration_cases import CASES, Case
-from ope.logs import open_log
+from ope.data import open_log
 from ope.models.survey import survey
 from ope.replay.horizon import choose_horizon
-from ope.replay.passes import run_passes
-from ope.replay.plan import make_plan
-from ope.replay.workers import Threads
-from ope.request import Request
+from ope.runs.passes import run_passes
+from ope.runs.plan import make_plan
+from ope.runs.request import Request
+from ope.runs.workers import Threads
 
 ESTIMATORS = ["dr", "ips", "snips", "replay"]
 EXEMPTING = {"few-events", "low-support"}

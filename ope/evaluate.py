@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ope.data import open_log
 from ope.diagnostics.examine import Examined, examine
 from ope.diagnostics.replays import check_results
-from ope.logs import open_log
-from ope.replay.passes import extrapolate, run_passes
-from ope.replay.plan import make_plan
-from ope.replay.workers import Threads, workers_for
 from ope.report.document import Document, build_document
 from ope.report.outputs import check_outputs, deliver
 from ope.report.report import Report
-from ope.request import Request
+from ope.runs.passes import extrapolate, run_passes
+from ope.runs.plan import make_plan
+from ope.runs.request import Request
+from ope.runs.workers import Threads, workers_for
 
 
 def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **options: Any) -> Report:

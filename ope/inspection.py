@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from ope.data import open_log
 from ope.diagnostics.examine import examine
-from ope.logs import open_log
 from ope.models.survey import ROWS, R
 from ope.replay.horizon import choose_horizon
 from ope.report.document import SCHEMA_VERSION, Document, describe_warnings, plain
 from ope.report.provenance import describe_log, describe_support
-from ope.settings import Settings
+from ope.settings.run import Settings
 
 
 def inspect_log(source: Any, **options: Any) -> Document:

@@ -5,23 +5,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ope.data import open_log
 from ope.diagnostics.examine import Examined, examine
 from ope.errors import SettingError
 from ope.evaluate import assess
-from ope.logs import open_log
 from ope.models.survey import survey
 from ope.policies.spec import expand
 from ope.replay.horizon import choose_horizon
-from ope.replay.passes import run_passes
-from ope.replay.plan import make_plan
-from ope.replay.simulator import halves
-from ope.replay.workers import workers_for
 from ope.report.document import plain
 from ope.report.outputs import check_outputs, deliver
 from ope.report.provenance import command_for
 from ope.report.report import Report
-from ope.request import Request
-from ope.settings import Settings
+from ope.runs.passes import run_passes
+from ope.runs.plan import make_plan
+from ope.runs.request import Request
+from ope.runs.simulator import halves
+from ope.runs.workers import workers_for
+from ope.settings.run import Settings
 
 
 def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: Any) -> Report:

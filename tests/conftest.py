@@ -1,6 +1,7 @@
 import gc
 from pathlib import Path
 
+import polars as pl
 import pytest
 from hypothesis import settings
 
@@ -16,3 +17,17 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public logs are not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="log.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, pl.DataFrame):
+            content.write_parquet(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

@@ -33,9 +33,9 @@ def policies() -> None:
 
 def estimators() -> None:
     """The estimators, and the methods of --bounds."""
-    from ope.estimators.bounds import BOUNDS
     from ope.estimators.formulas import ESTIMATORS
-    from ope.settings import DEFAULT_ESTIMATORS
+    from ope.inference.bounds import BOUNDS
+    from ope.settings.run import DEFAULT_ESTIMATORS
 
     _show(
         Section(

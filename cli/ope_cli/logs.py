@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import ope
-from ope.atomic import check_output
 from ope.errors import SettingError
+from ope.io.atomic import check_output
 from ope.report.words import count, printable
-from ope.settings import Settings
+from ope.settings.run import Settings
 from ope_cli.options import ALL_FLAGS, LOG_FLAGS, keywords, settle, with_flags
 from ope_cli.streams import emit
 from ope_cli.watching import working
@@ -88,7 +88,7 @@ def convert(
 ) -> None:
     """Write any log as one Parquet file that needs no flags."""
     source, settings = settle(logs, given)
-    from ope.logs.convert import convert as write
+    from ope.conversion import convert as write
     from ope.report.outputs import inputs_of
 
     check_output(output, (".parquet",), inputs_of(source, settings))

@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from ope.logs.options import LogOptions
-from ope.settings import Settings
+from ope.settings.columns import LogOptions
+from ope.settings.run import Settings
 
 # Help shows a panel where its first flag comes, so what most runs need goes first.
 LOG_FLAGS = tuple(dict.fromkeys(["action", *(each.name for each in fields(LogOptions))]))

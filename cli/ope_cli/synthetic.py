@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 import ope
-from ope.atomic import check_output, replacing
 from ope.errors import SettingError
+from ope.io.atomic import check_output, replacing
 from ope.report.words import count, printable
 from ope_cli.options import settle, with_flags
 from ope_cli.streams import emit

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from threading import Timer
 from typing import Any
 
-from ope.progress import watched
+from ope.io.progress import watched
 from ope_cli.streams import emit
 
 QUIET_SECONDS = 1.5  # a run that ends sooner shows no bar

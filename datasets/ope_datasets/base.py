@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from ope.arrays import Floats, Mask
 from ope.limits import MAX_ACTIONS
+from ope.numerics.arrays import Floats, Mask
 from ope.replay.online import Scene
 from ope_datasets.checks import number, settle, whole
 

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from ope.arrays import Counts, Floats
 from ope.limits import MAX_FEATURES
+from ope.numerics.arrays import Counts, Floats
 from ope.replay.online import Scene
 from ope_datasets.base import World, coins, every_step, labels
 from ope_datasets.checks import settle, whole

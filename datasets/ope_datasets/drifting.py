@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ope.arrays import Floats
 from ope.errors import SettingError
+from ope.numerics.arrays import Floats
 from ope.replay.online import Scene
 from ope_datasets.base import World, coins, labels
 from ope_datasets.checks import numbers, settle, switch, whole

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ope.arrays import Codes, Counts, Floats, Mask
-from ope.atomic import check_output, replacing
+from ope.io.atomic import check_output, replacing
 from ope.limits import MAX_SIMULATED_STEPS
+from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.replay.online import CELLS, Scene, scene_steps
 from ope_datasets.base import World, progress_of
 from ope_datasets.checks import whole

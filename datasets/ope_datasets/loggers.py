@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ope.arrays import Codes, Counts, Floats, Mask, read_only
-from ope.compiled import kernel
+from ope.numerics.arrays import Codes, Counts, Floats, Mask, read_only
+from ope.numerics.compiled import kernel
 from ope.replay.loop import draw
 from ope.replay.online import Scene
 from ope_datasets.base import World

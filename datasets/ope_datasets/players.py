@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from ope.arrays import Floats
+from ope.data import Batch, Log, open_log
 from ope.errors import PolicyError, listing
-from ope.logs import Chunk, Log, LogOptions, open_log
-from ope.policies.fixed import Rule
+from ope.numerics.arrays import Floats
+from ope.policies.fixed.rules import Rule
 from ope.policies.protocol import Setup
 from ope.policies.setup import setup_for
 from ope.replay.agent import Agent, Deployment
 from ope.replay.online import Scene, play
+from ope.settings.columns import LogOptions
 from ope_datasets.base import World, progress_of
 from ope_datasets.generation import as_frame, log_options, steps_at_once
 from ope_datasets.loggers import UniformLogger
@@ -56,7 +57,7 @@ def fixed_player(rule: Rule, world: World, rng: Generator) -> Player:
         action, propensity = log_uniformly(scene, rng.random(len(steps)))
         frame = as_frame(world, scene, action, propensity) if rule.columns else None
         choices = rule.choose(
-            Chunk(
+            Batch(
                 steps,
                 action,
                 scene.rewards[steps, action],

@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from ope.arrays import Counts, Floats
 from ope.errors import PolicyError, SettingError
 from ope.limits import MAX_REPLICATES, MAX_SIMULATED_STEPS
+from ope.numerics.arrays import Counts, Floats
 from ope.policies.base import Learner
-from ope.policies.fixed import FixedPolicy
+from ope.policies.fixed.rules import FixedPolicy
 from ope.policies.resolve import as_policies
 from ope.replay.agent import Deployment, check_memory
 from ope.replay.online import Scene

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from ope.arrays import Floats
+from ope.numerics.arrays import Floats
 from ope.replay.online import Scene
 from ope_datasets.base import World, coins, every_step, labels
 from ope_datasets.checks import number, numbers, settle

@@ -6,8 +6,7 @@ two is a test: the action's weight on one side should match that side's share of
 
 import numpy as np
 
-from ope.arrays import Codes, Floats, read_only
-from ope.compiled import kernel
+from ope.data import CLUSTERS, Batch
 from ope.diagnostics.significance import (
     by_unit,
     chance_of_largest,
@@ -16,7 +15,8 @@ from ope.diagnostics.significance import (
     scores,
     weight_variance,
 )
-from ope.logs import CLUSTERS, Chunk
+from ope.numerics.arrays import Codes, Floats, read_only
+from ope.numerics.compiled import kernel
 
 BUCKETS = 64  # further actions share these, as each has too few rows for a test of its own
 LEVELS = 32  # and likewise for a category's levels
@@ -28,7 +28,7 @@ _BY_CUT = np.column_stack([np.arange(6) == 0, *(np.arange(6) > cut for cut in ra
 
 
 class Balance:
-    def __init__(self, rows: Chunk, n_actions: int, has_units: bool) -> None:
+    def __init__(self, rows: Batch, n_actions: int, has_units: bool) -> None:
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
         w, buckets = weight / rows.propensity, min(n_actions, BUCKETS)
         cluster = np.zeros(len(rows), np.int32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ope.arrays import Floats
+from ope.data import Log
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.significance import (
     FALSE_ALARMS,
@@ -12,8 +12,8 @@ from ope.diagnostics.significance import (
     ratio,
     scores,
 )
-from ope.logs import Log
 from ope.models.survey import PERIODS, ROWS, W2, W2R, W2R2, WR, Survey, W
+from ope.numerics.arrays import Floats
 
 FEWEST = 10  # effective rows on each side of a comparison
 TOLERANCE = 0.02  # of the action's mean or standard deviation, whichever is smaller

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ope.data import Log
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.drift import check_drift
 from ope.diagnostics.features import check_segments, screen_features
@@ -10,11 +11,10 @@ from ope.diagnostics.support import check_log_support
 from ope.diagnostics.tails import check_tails
 from ope.diagnostics.units import check_units
 from ope.errors import SettingError
-from ope.logs import Log
 from ope.models.propensity import estimate_propensities
 from ope.models.survey import Survey, survey
-from ope.replay.plan import order_for
-from ope.settings import Settings
+from ope.runs.plan import order_for
+from ope.settings.run import Settings
 
 
 class Examined(NamedTuple):

@@ -3,16 +3,16 @@
 import numpy as np
 import polars as pl
 
-from ope.arrays import Floats
+from ope.data import Log
+from ope.data.labels import Codebook
+from ope.data.names import quoted
+from ope.data.values import cells, is_list, is_text, numbers
 from ope.diagnostics.balance import Balance
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.propensity import has_logged_propensity
 from ope.diagnostics.restating import Restating
 from ope.diagnostics.significance import FALSE_ALARMS
-from ope.logs import Log
-from ope.logs.labels import Codebook
-from ope.logs.names import quoted
-from ope.logs.values import cells, is_list, is_text, numbers
+from ope.numerics.arrays import Floats
 
 FEWEST = 30  # rows; among fewer, any pattern may be chance
 UNBALANCED = "varying between the actions more than the propensities allow"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ope.arrays import Floats
+from ope.data import Log
 from ope.diagnostics.balance import Balance
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.significance import (
@@ -15,8 +15,8 @@ from ope.diagnostics.significance import (
     scores,
     weight_variance,
 )
-from ope.logs import Log
 from ope.models.survey import PERIODS, ROWS, W2, Survey, W
+from ope.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     from ope.models.propensity import PropensityFit

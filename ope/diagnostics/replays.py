@@ -2,9 +2,9 @@
 
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.support import check_events, check_hindsight, check_support, check_unit_count
-from ope.estimators.scoreboard import FEWEST_REPLICATES, Entry, Scoreboard
-from ope.replay.passes import can_simulate
-from ope.replay.plan import Plan
+from ope.inference.scoreboard import FEWEST_REPLICATES, Entry, Scoreboard
+from ope.runs.passes import can_simulate
+from ope.runs.plan import Plan
 
 HARMLESS_CLIPPING = 0.01
 FEWEST_STEPS_PER_ACTION = 3

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ope.arrays import Counts, Floats, Mask
-from ope.logs import Chunk
+from ope.data import Batch
+from ope.numerics.arrays import Counts, Floats, Mask
 
 GLANCE = 256  # rows, with a reward and without; nearly every true feature is cleared on these
 WITNESSES = 5  # rows that must break from the usual value for a pattern to count
@@ -14,7 +14,7 @@ _MISSING = -1e300  # equal to itself, unlike NaN
 
 
 class Restating:
-    def __init__(self, rows: Chunk, level: float) -> None:
+    def __init__(self, rows: Batch, level: float) -> None:
         self._rows, self._level = rows, level
         self._paid = rows.reward != 0
         self._unpaid = np.flatnonzero(~self._paid)

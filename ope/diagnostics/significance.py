@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
-from ope.arrays import Floats
+from ope.numerics.arrays import Floats
 
 FALSE_ALARMS = 0.004  # the share of clean logs that one check may flag
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ope.arrays import Floats
+from ope.data import Log
 from ope.diagnostics.caveat import Caveat
 from ope.errors import listing
-from ope.estimators import sums
-from ope.estimators.estimate import Estimate, Interval
-from ope.estimators.rewards import FEW_EVENTS, effective_rows
-from ope.estimators.scoreboard import Entry, Scoreboard
-from ope.logs import Log
+from ope.inference import sums
+from ope.inference.estimate import Estimate, Interval
+from ope.inference.rewards import FEW_EVENTS, effective_rows
+from ope.inference.scoreboard import Entry, Scoreboard
 from ope.models.survey import W2, Survey, W
-from ope.policies.fixed import Fixed, Uniform
+from ope.numerics.arrays import Floats
+from ope.policies.fixed.rules import Fixed, Uniform
 
 FEWEST_EFFECTIVE_ROWS = 100
 RARE_ACTION_ROWS = 20

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ope.arrays import Floats
+from ope.data import Log
 from ope.diagnostics.caveat import Caveat
-from ope.logs import Log
 from ope.models.survey import ROWS, R, Survey
+from ope.numerics.arrays import Floats
 
 FEWEST = 30  # rewards; fewer have no tail to speak of
 STRETCH = 5  # how many times the width of the middle 98% of rewards the range may be
@@ -69,8 +69,8 @@ def _shares(log: Log, median: float, cut: float) -> tuple[float, float]:
     """Over the whole log: the squared sizes above the cut, and the largest few sizes, as shares."""
     largest: Floats = np.zeros(0)
     total = squares = tail = 0.0
-    for chunk in log.chunks():
-        sizes = np.abs(chunk.reward - median)
+    for batch in log.batches():
+        sizes = np.abs(batch.reward - median)
         beyond = sizes[sizes > cut]
         total, squares = total + sizes.sum(), squares + np.square(sizes).sum()
         tail += np.square(beyond).sum()

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from ope.data import Batch, Log
+from ope.data.names import quoted
+from ope.data.values import cells, is_text
 from ope.diagnostics.caveat import Caveat
-from ope.logs import Chunk, Log
-from ope.logs.names import quoted
-from ope.logs.values import cells, is_text
 
 REPEATS = 0.05  # with a smaller share of repeat rows, an interval is hardly too narrow
 FEWEST = 3  # repeats seen; fewer may be a slip
@@ -27,7 +27,7 @@ def check_units(log: Log) -> list[Caveat]:
     return [Caveat("repeated-units", message, undermines=True)]
 
 
-def _repeats(preview: Chunk, column: str, rows: int) -> bool:
+def _repeats(preview: Batch, column: str, rows: int) -> bool:
     assert preview.frame is not None
     ids = cells(preview.frame, column)
     if is_text(ids.dtype):

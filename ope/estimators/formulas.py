@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ope.arrays import Floats
-from ope.estimators.estimate import Estimate
-from ope.estimators.sums import (
+from ope.inference.estimate import Estimate
+from ope.inference.sums import (
     ACCEPTED,
     ACCEPTED_R,
     CLIPPED,
@@ -21,6 +20,7 @@ from ope.estimators.sums import (
     Totals,
     W,
 )
+from ope.numerics.arrays import Floats
 
 
 def replay(totals: Totals) -> Estimate:

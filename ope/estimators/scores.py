@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.arrays import Codes, Floats, read_only
-from ope.compiled import bare_kernel, inline, kernel
-from ope.estimators.sums import (
+from ope.data import CLUSTERS, GROUPS, Batch
+from ope.inference.sums import (
     CLIPPED,
     CORRECTION,
     MODEL,
@@ -20,26 +19,27 @@ from ope.estimators.sums import (
     Sums,
     W,
 )
-from ope.lanes import AHEAD, add_at, prefetch
-from ope.logs import CLUSTERS, GROUPS, Chunk
 from ope.models.reward import Predictions
 from ope.models.survey import sampling_weights, weight_at
+from ope.numerics.arrays import Codes, Floats, read_only
+from ope.numerics.compiled import bare_kernel, inline, kernel
+from ope.numerics.lanes import AHEAD, add_at, prefetch
 
 INVERSE, REWARD, RESIDUAL, CELL = range(4)  # the columns of `Facts.rows`
 
 
 class Facts(NamedTuple):
-    """What scoring needs to know of a chunk, whatever the policy."""
+    """What scoring needs to know of a batch, whatever the policy."""
 
     rows: Floats  # side by side, so that a visit in random order touches one cache line
     weights: Floats
     thresholds: Floats
 
 
-def facts_of(chunk: Chunk, predictions: Predictions, thresholds: Floats) -> Facts:
-    cell = chunk.group if chunk.segment is None else chunk.group + chunk.segment * np.int32(GROUPS)
-    arrays = chunk.action, chunk.reward, chunk.propensity, cell, *predictions
-    return Facts(_gather(*map(read_only, arrays)), sampling_weights(chunk), thresholds)
+def facts_of(batch: Batch, predictions: Predictions, thresholds: Floats) -> Facts:
+    cell = batch.group if batch.segment is None else batch.group + batch.segment * np.int32(GROUPS)
+    arrays = batch.action, batch.reward, batch.propensity, cell, *predictions
+    return Facts(_gather(*map(read_only, arrays)), sampling_weights(batch), thresholds)
 
 
 @kernel

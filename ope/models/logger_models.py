@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ope.arrays import Counts, Floats, Mask
+from ope.numerics.arrays import Counts, Floats, Mask
 
 PRIOR = 0.5  # rows added to each count, so that no share is 0
 BOOSTED_CELLS = 2**19  # rows × actions that boosting is fitted on

@@ -8,10 +8,10 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.special import chdtrc
 
-from ope.arrays import Codes, Floats, Mask
+from ope.data import FOLDS, Batch, Log
 from ope.errors import LogError, SettingError
-from ope.logs import FOLDS, Chunk, Log
 from ope.models.logger_models import Choices, Classifier, Odds, Waves, shares_of
+from ope.numerics.arrays import Codes, Floats, Mask
 
 SAMPLE_ROWS, SAMPLE_CELLS = 2**17, 2**22
 TICKS = 2048
@@ -29,28 +29,28 @@ class PropensityFit:
 
 @dataclass(frozen=True)
 class Reader:
-    """Turns a chunk into what the models see."""
+    """Turns a batch into what the models see."""
 
     n_actions: int
     cuts: Floats  # between the ticks
     center: Floats
     scale: Floats
 
-    def __call__(self, chunk: Chunk) -> Choices:
-        rows = len(chunk)
-        time = np.zeros(rows) if chunk.time is None else chunk.time
+    def __call__(self, batch: Batch) -> Choices:
+        rows = len(batch)
+        time = np.zeros(rows) if batch.time is None else batch.time
         context = np.zeros((rows, 0))
         if len(self.center):
-            assert chunk.context is not None
-            context = chunk.context
-            if chunk.action_features is not None:
-                context = np.hstack([context, chunk.action_features.reshape(rows, -1)])
+            assert batch.context is not None
+            context = batch.context
+            if batch.action_features is not None:
+                context = np.hstack([context, batch.action_features.reshape(rows, -1)])
         return Choices(
             np.searchsorted(self.cuts, time, side="right"),
             (context - self.center) / self.scale,
-            np.ones((rows, self.n_actions), bool) if chunk.available is None else chunk.available,
-            chunk.action.astype(np.int64),
-            np.ones(rows) if chunk.weight is None else chunk.weight,
+            np.ones((rows, self.n_actions), bool) if batch.available is None else batch.available,
+            batch.action.astype(np.int64),
+            np.ones(rows) if batch.weight is None else batch.weight,
         )
 
 
@@ -92,9 +92,9 @@ class Propensities:
     read: Reader
     model: CrossFitted
 
-    def __call__(self, chunk: Chunk) -> Floats:
-        shares = self.model.shares(self.read(chunk), chunk.group % FOLDS)
-        return shares[np.arange(len(chunk)), chunk.action]
+    def __call__(self, batch: Batch) -> Floats:
+        shares = self.model.shares(self.read(batch), batch.group % FOLDS)
+        return shares[np.arange(len(batch)), batch.action]
 
 
 class Trial(NamedTuple):
@@ -168,7 +168,7 @@ def estimate_propensities(log: Log, seed: int) -> tuple[Log, PropensityFit]:
     return log.with_propensity(Propensities(read, model), contextual), fit
 
 
-def _sample(log: Log) -> tuple[Reader, Chunk]:
+def _sample(log: Log) -> tuple[Reader, Batch]:
     encoding, count = log.encoding, len(log.actions)
     center = np.concatenate([encoding.center, np.tile(encoding.action_center, count)])
     scale = np.concatenate([encoding.scale, np.tile(encoding.action_scale, count)])
@@ -205,10 +205,10 @@ def _recount(log: Log, read: Reader, model: CrossFitted) -> CrossFitted | None:
     """
     folds = cast(tuple[Waves, ...], model.folds)
     counts = [np.zeros((2, *waves.odds.shape)) for waves in folds]
-    for chunk in log.chunks():
-        rows = read(chunk)
+    for batch in log.batches():
+        rows = read(batch)
         for index, waves in enumerate(folds):
-            counts[index] += waves.tally(rows.take(chunk.group % FOLDS != index))
+            counts[index] += waves.tally(rows.take(batch.group % FOLDS != index))
     seen, expected = counts[0][:, counts[0][1] > 0]
     if chdtrc(len(seen), ((seen - expected) ** 2 / expected).sum()) > 0.001:
         return None

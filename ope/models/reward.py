@@ -5,19 +5,19 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ope.arrays import Codes, Floats
-from ope.compiled import take_codes
+from ope.data import FOLDS, GROUPS, Batch, Log
 from ope.errors import SettingError
-from ope.logs import FOLDS, GROUPS, Chunk, Log
 from ope.models.survey import WR, Survey, W
+from ope.numerics.arrays import Codes, Floats
+from ope.numerics.compiled import take_codes
 
 FIT_ROWS = 500_000  # more would barely narrow an interval; every row is still scored
 FIT_CELLS = 2**24
 _FOLD_OF = np.arange(GROUPS, dtype=np.int32) % FOLDS
 
 
-def folds(chunk: Chunk) -> Codes:
-    return take_codes(_FOLD_OF, chunk.group)
+def folds(batch: Batch) -> Codes:
+    return take_codes(_FOLD_OF, batch.group)
 
 
 class Predictions(NamedTuple):
@@ -44,28 +44,28 @@ class MeanModel:
         means = np.repeat(overall[:, None], weight.shape[1], axis=1)
         return cls(np.divide(total, weight, out=means, where=weight > 0))
 
-    def predict(self, chunk: Chunk) -> Predictions:
-        return Predictions(self.means, folds(chunk))
+    def predict(self, batch: Batch) -> Predictions:
+        return Predictions(self.means, folds(batch))
 
 
 @dataclass(frozen=True)
 class Design:
-    """A chunk's features, standardised."""
+    """A batch's features, standardised."""
 
     center: Floats
     scale: Floats
     action_center: Floats
     action_scale: Floats
 
-    def context(self, chunk: Chunk) -> Floats:
-        assert chunk.context is not None
-        return (chunk.context - self.center) / self.scale
+    def context(self, batch: Batch) -> Floats:
+        assert batch.context is not None
+        return (batch.context - self.center) / self.scale
 
-    def own(self, chunk: Chunk, actions: Codes) -> Floats:
+    def own(self, batch: Batch, actions: Codes) -> Floats:
         """The features that each row gives its entry of `actions`."""
-        if chunk.action_features is None:
-            return np.zeros((len(chunk), 0))
-        features = chunk.action_features[np.arange(len(chunk)), actions]
+        if batch.action_features is None:
+            return np.zeros((len(batch), 0))
+        features = batch.action_features[np.arange(len(batch)), actions]
         return (features - self.action_center) / self.action_scale
 
 
@@ -76,16 +76,16 @@ class FeatureModel:
     n_actions: int
     bounds: tuple[float, float]
 
-    def predict_fold(self, fold: int, chunk: Chunk) -> Floats:
+    def predict_fold(self, fold: int, batch: Batch) -> Floats:
         raise NotImplementedError
 
-    def predict(self, chunk: Chunk) -> Predictions:
-        table, fold_of = np.empty((len(chunk), self.n_actions)), folds(chunk)
+    def predict(self, batch: Batch) -> Predictions:
+        table, fold_of = np.empty((len(batch), self.n_actions)), folds(batch)
         for fold in np.unique(fold_of):
             rows = np.flatnonzero(fold_of == fold)
-            table[rows] = self.predict_fold(fold, chunk.take(rows))
+            table[rows] = self.predict_fold(fold, batch.take(rows))
         np.clip(table, *self.bounds, out=table)
-        return Predictions(table, np.arange(len(chunk), dtype=np.int32))
+        return Predictions(table, np.arange(len(batch), dtype=np.int32))
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,12 @@ class LinearModel(FeatureModel):
     intercepts: Floats  # folds × actions
     slopes: Floats  # folds × actions × features, the context's first
 
-    def predict_fold(self, fold: int, chunk: Chunk) -> Floats:
+    def predict_fold(self, fold: int, batch: Batch) -> Floats:
         design, width = self.design, len(self.design.center)
-        table = design.context(chunk) @ self.slopes[fold, :, :width].T + self.intercepts[fold]
-        if chunk.action_features is not None:
+        table = design.context(batch) @ self.slopes[fold, :, :width].T + self.intercepts[fold]
+        if batch.action_features is not None:
             own = self.slopes[fold, :, width:] / design.action_scale
-            table += np.einsum("ikm,km->ik", chunk.action_features, own)
+            table += np.einsum("ikm,km->ik", batch.action_features, own)
             table -= own @ design.action_center
         return table
 
@@ -114,16 +114,16 @@ class JointModel(FeatureModel):
     described: Floats  # folds × actions × numbers
     fitted: list[Any]  # per fold: an estimator, or the constant that it would have learnt
 
-    def inputs(self, fold: int, chunk: Chunk, actions: Codes) -> Floats:
-        own = self.design.own(chunk, actions)
-        return np.hstack([self.design.context(chunk), own, self.described[fold, actions]])
+    def inputs(self, fold: int, batch: Batch, actions: Codes) -> Floats:
+        own = self.design.own(batch, actions)
+        return np.hstack([self.design.context(batch), own, self.described[fold, actions]])
 
-    def predict_fold(self, fold: int, chunk: Chunk) -> Floats:
-        estimator, table = self.fitted[fold], np.empty((len(chunk), self.n_actions))
+    def predict_fold(self, fold: int, batch: Batch) -> Floats:
+        estimator, table = self.fitted[fold], np.empty((len(batch), self.n_actions))
         if isinstance(estimator, float):
             return np.full_like(table, estimator)
         for action in range(self.n_actions):
-            x = self.inputs(fold, chunk, np.full(len(chunk), action, dtype=np.int32))
+            x = self.inputs(fold, batch, np.full(len(batch), action, dtype=np.int32))
             if hasattr(estimator, "predict_proba"):
                 table[:, action] = estimator.predict_proba(x) @ estimator.classes_
             else:
@@ -170,7 +170,7 @@ def _relative(weights: Floats | None, rows: Any = slice(None)) -> Floats | None:
     return None if weights is None else weights[rows] / weights[rows].mean()
 
 
-def _fit_ridges(design: Design, sample: Chunk, means: Floats) -> tuple[Floats, Floats]:
+def _fit_ridges(design: Design, sample: Batch, means: Floats) -> tuple[Floats, Floats]:
     from sklearn import config_context
     from sklearn.linear_model import ridge_regression
 
@@ -208,7 +208,7 @@ def _describe_actions(log: Log, means: MeanModel) -> Floats:
     return np.stack([np.hstack([fixed, mean[:, None]]) for mean in means.means])
 
 
-def _fit_estimator(choice: Any, x: Floats, rows: Chunk, binary: bool, seed: int) -> Any:
+def _fit_estimator(choice: Any, x: Floats, rows: Batch, binary: bool, seed: int) -> Any:
     from sklearn.base import clone, is_classifier
     from sklearn.ensemble import HistGradientBoostingRegressor
     from sklearn.utils.validation import has_fit_parameter

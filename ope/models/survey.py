@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ope.arrays import Codes, Counts, Floats, read_only
-from ope.compiled import inline, kernel
-from ope.logs import CLUSTERS, Chunk, Log
+from ope.data import CLUSTERS, Batch, Log
+from ope.numerics.arrays import Codes, Counts, Floats, read_only
+from ope.numerics.compiled import inline, kernel
 
 PERIODS = 40
 
@@ -31,10 +31,10 @@ class Timeline:
         """The times that cut the log into pieces of equal length."""
         return self.times[np.arange(1, pieces) * len(self.times) // pieces]
 
-    def period(self, chunk: Chunk) -> Codes:
-        if chunk.time is None or len(self.times) == 0:
-            return np.zeros(len(chunk), dtype=np.int32)
-        return _locate(read_only(chunk.time), self.cuts(PERIODS))
+    def period(self, batch: Batch) -> Codes:
+        if batch.time is None or len(self.times) == 0:
+            return np.zeros(len(batch), dtype=np.int32)
+        return _locate(read_only(batch.time), self.cuts(PERIODS))
 
     def share_before(self, times: Floats) -> Floats:
         distinct, counts = np.unique(self.times, return_counts=True)
@@ -75,17 +75,17 @@ def survey(log: Log) -> Survey:
     counts = np.zeros((2, n_actions), dtype=np.int64)
     usual = _usual_reward(log)
     summed = log.options.weight is None and usual == log.reward_min  # the sums are then counts
-    for chunk in log.chunks():
-        period = timeline.period(chunk) if log.timed else np.zeros(0, dtype=np.int32)
-        weight = sampling_weights(chunk)
-        arrays: Any = chunk.group, period, chunk.action, chunk.reward, chunk.propensity, weight
+    for batch in log.batches():
+        period = timeline.period(batch) if log.timed else np.zeros(0, dtype=np.int32)
+        weight = sampling_weights(batch)
+        arrays: Any = batch.group, period, batch.action, batch.reward, batch.propensity, weight
         _add(clusters, periods, log.reward_min, *map(read_only, arrays))
         if not summed:
-            used = np.ones(len(chunk), dtype=bool) if chunk.weight is None else chunk.weight > 0
-            kinds = used, used & (chunk.reward != usual)
-            counts += [np.bincount(chunk.action[kind], minlength=n_actions) for kind in kinds]
-        if chunk.available is not None:
-            _add_offers(offered, read_only(chunk.group), read_only(chunk.available), weight)
+            used = np.ones(len(batch), dtype=bool) if batch.weight is None else batch.weight > 0
+            kinds = used, used & (batch.reward != usual)
+            counts += [np.bincount(batch.action[kind], minlength=n_actions) for kind in kinds]
+        if batch.available is not None:
+            _add_offers(offered, read_only(batch.group), read_only(batch.available), weight)
     if not log.has_available:
         offered[:] = clusters[:, :, ROWS].sum(axis=1, keepdims=True)
     if summed:
@@ -101,9 +101,9 @@ def _usual_reward(log: Log) -> float:
     return middle if np.mean(log.preview.reward == middle) > 0.5 else log.reward_min
 
 
-def sampling_weights(chunk: Chunk) -> Floats:
+def sampling_weights(batch: Batch) -> Floats:
     """For compiled code, which reads them with `weight_at`."""
-    return read_only(np.zeros(0) if chunk.weight is None else chunk.weight)
+    return read_only(np.zeros(0) if batch.weight is None else batch.weight)
 
 
 @inline

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ope.arrays import Floats, Mask
 from ope.errors import PolicyError
+from ope.numerics.arrays import Floats, Mask
 
 TOLERANCE = 0.01  # probabilities that were rounded for export do not add up exactly
 

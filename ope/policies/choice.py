@@ -2,8 +2,8 @@
 
 import math
 
-from ope.arrays import Floats, Mask
-from ope.compiled import inline
+from ope.numerics.arrays import Floats, Mask
+from ope.numerics.compiled import inline
 
 
 @inline

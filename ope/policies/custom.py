@@ -14,12 +14,12 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from ope.arrays import Floats
+from ope.data import Batch, Log
 from ope.errors import OpeError, PolicyError, listing
-from ope.logs import Chunk, Log
+from ope.numerics.arrays import Floats
 from ope.policies.base import Learner, Policy
 from ope.policies.checks import as_probabilities
-from ope.policies.fixed import Choices, FixedPolicy, Rule, checked, frame_of, labelled
+from ope.policies.fixed.rules import Choices, FixedPolicy, Rule, checked, frame_of, labelled
 from ope.policies.protocol import Decision, Feedback, Setup
 from ope.policies.spec import literal
 
@@ -104,17 +104,17 @@ class Function(FixedPolicy):
     def bind(self, log: Log) -> Rule:
         columns = self.reads(log)
 
-        def choose(chunk: Chunk) -> Choices:
-            frame = frame_of(chunk)[columns] if columns else pl.DataFrame({"row": chunk.row})
+        def choose(batch: Batch) -> Choices:
+            frame = frame_of(batch)[columns] if columns else pl.DataFrame({"row": batch.row})
             with blaming(self.title):
                 answer = self.ask(frame, log)
                 if hasattr(answer, "columns"):
                     answer = by_action(answer.to_numpy(), list(answer.columns), log, self.title)
-                if np.shape(answer) == (len(chunk),):
-                    codes = labelled(pl.Series(np.asarray(answer).tolist()), chunk, log, self.title)
+                if np.shape(answer) == (len(batch),):
+                    codes = labelled(pl.Series(np.asarray(answer).tolist()), batch, log, self.title)
                     if (codes >= 0).any():
                         return codes
-            return checked(answer, chunk, log, self.title)
+            return checked(answer, batch, log, self.title)
 
         return Rule(choose, tuple(columns))
 

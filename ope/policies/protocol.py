@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ope.arrays import Codes, Floats, Mask
+from ope.numerics.arrays import Codes, Floats, Mask
 
 
 @dataclass(frozen=True, kw_only=True)

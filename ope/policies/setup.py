@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ope.logs import Log
+from ope.data import Log
 from ope.policies.protocol import Setup
 
 

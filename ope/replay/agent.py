@@ -8,10 +8,10 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numpy.random import Generator
 
-from ope.arrays import Codes, Floats, aligned, read_only
 from ope.errors import LimitError, PolicyError
-from ope.lanes import LANES
 from ope.limits import MAX_STATE_BYTES
+from ope.numerics.arrays import Codes, Floats, aligned, read_only
+from ope.numerics.lanes import LANES
 from ope.policies.base import Learner
 from ope.policies.checks import as_probabilities
 from ope.policies.custom import blaming

@@ -11,7 +11,7 @@ from typing import Any
 
 import numba
 
-from ope.compiled import bare_kernel, inline, kernel
+from ope.numerics.compiled import bare_kernel, inline, kernel
 from ope.policies.base import Learner
 from ope.policies.custom import PythonLearner
 from ope.replay.loop import make_loop
@@ -49,7 +49,7 @@ def _source_hash(names: set[str]) -> str:
         for value in vars(module).values():
             name = value.__name__ if isinstance(value, ModuleType) else _home(value)
             # No compiled code comes from the package that reads logs.
-            if name.partition(".")[0] in packages and not name.startswith("ope.logs"):
+            if name.partition(".")[0] in packages and not name.startswith("ope.data"):
                 names |= {name} - sources.keys()
     return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
 

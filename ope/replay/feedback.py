@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ope.arrays import Counts, Floats
-from ope.compiled import inline
+from ope.numerics.arrays import Counts, Floats
+from ope.numerics.compiled import inline
 from ope.policies.protocol import Feedback
 
 

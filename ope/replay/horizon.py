@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ope.arrays import Counts, Floats
+from ope.data import Log
 from ope.errors import SettingError
-from ope.logs import Log
+from ope.numerics.arrays import Counts, Floats
 
 WANTED_STEPS_PER_ACTION = 100
 MOST_CLIPPED = 0.02
@@ -51,12 +51,12 @@ def _clipped(log: Log, horizons: Counts) -> Floats:
     """mean((1 − p/c)₊ / (K·p)) for each c = horizon / rows, the horizons rising."""
     rates = horizons / log.rows
     wanted, supplied = np.zeros((2, len(rates)))
-    for chunk in log.chunks():
-        rare = np.flatnonzero(chunk.propensity < rates[-1])
-        p = chunk.propensity[rare]
+    for batch in log.batches():
+        rare = np.flatnonzero(batch.propensity < rates[-1])
+        p = batch.propensity[rare]
         share = np.full(len(p), 1 / len(log.actions))
-        if chunk.available is not None:
-            share = 1 / chunk.available[rare].sum(axis=1)
+        if batch.available is not None:
+            share = 1 / batch.available[rare].sum(axis=1)
         first = np.searchsorted(rates, p, side="right")
         np.add.at(wanted, first, share / p)
         np.add.at(supplied, first, share)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from ope.arrays import Codes, Counts, Floats, Mask
-from ope.compiled import inline
-from ope.lanes import AHEAD, LANES, NARROW, prefetch
+from ope.numerics.arrays import Codes, Counts, Floats, Mask
+from ope.numerics.compiled import inline
+from ope.numerics.lanes import AHEAD, LANES, NARROW, prefetch
 from ope.policies.checks import TOLERANCE
+from ope.policies.linear.ridge import dot
 from ope.policies.protocol import Decision, Feedback
-from ope.policies.ridge import dot
 from ope.replay.feedback import Waiting, hold, release
 
 LEARN = 0  # from the logged action with probability c·π/p or, in a simulation, from a drawn one

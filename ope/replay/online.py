@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ope.arrays import Codes, Floats, Mask
+from ope.numerics.arrays import Codes, Floats, Mask
 from ope.replay.agent import Agent, new_rows, new_visits
 from ope.replay.loop import FROZEN, LEARN
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ope.arrays import Codes, Counts, Floats
-from ope.compiled import bare_kernel
-from ope.logs import Chunk, Log
-from ope.logs.hashing import spread
-from ope.logs.scratch import Shelf
+from ope.data import Batch, Log
+from ope.data.hashing import spread
+from ope.data.scratch import Shelf
+from ope.io.progress import advance
 from ope.models.survey import Timeline
-from ope.progress import advance
+from ope.numerics.arrays import Codes, Counts, Floats
+from ope.numerics.compiled import bare_kernel
 
 BLOCK_ROWS = 2**16  # a longer block outgrows the cache
 BLOCK_STEPS = 500  # replicates of a greedy learner need room to differ
@@ -48,71 +48,71 @@ class Ordering:
         return cls(order, block, span, row_bytes, timeline, seed)
 
     @contextmanager
-    def blocks(self, log: Log, context: bool) -> Iterator[Iterator[Chunk]]:
+    def blocks(self, log: Log, context: bool) -> Iterator[Iterator[Batch]]:
         """Neither the blocks nor their order depend on the file's layout, or on memory."""
         with ExitStack() as scratch:
             buckets = self._buckets(log, context, scratch)
             if self.order == "file":
-                yield _recut(log.chunks(context=context), self.block)
+                yield _recut(log.batches(context=context), self.block)
             elif self.order == "shuffle":
                 yield (block for bucket in buckets for block in self._dealt(bucket, log))
             else:
                 parts = (part for bucket in buckets for part in self._by_time(bucket))
                 yield _recut(parts, self.block)
 
-    def period(self, chunk: Chunk) -> Codes:
+    def period(self, batch: Batch) -> Codes:
         """Where on a learning curve the rows fall, for a policy that is not replayed in order."""
         if self.order == "time":
-            return self.timeline.period(chunk)
-        return np.zeros(len(chunk), dtype=np.int32)
+            return self.timeline.period(batch)
+        return np.zeros(len(batch), dtype=np.int32)
 
     def _block_count(self, log: Log) -> int:
         return -(-log.rows // self.block)
 
-    def _key(self, chunk: Chunk, size: int) -> Codes:
-        return spread(chunk.row, self.seed + 2**40, size)  # apart from the hash into groups
+    def _key(self, batch: Batch, size: int) -> Codes:
+        return spread(batch.row, self.seed + 2**40, size)  # apart from the hash into groups
 
-    def _buckets(self, log: Log, context: bool, scratch: ExitStack) -> Iterator[Iterable[Chunk]]:
+    def _buckets(self, log: Log, context: bool, scratch: ExitStack) -> Iterator[Iterable[Batch]]:
         """Consecutive stretches of the base order, each with its rows still unsorted."""
         count = -(-log.rows * self.row_bytes // BUCKET_BYTES)
         if count == 1:
-            yield log.chunks(context=context)
+            yield log.batches(context=context)
             return
-        shelves: list[Shelf[Chunk]] = [scratch.enter_context(Shelf(0)) for _ in range(count)]
+        shelves: list[Shelf[Batch]] = [scratch.enter_context(Shelf(0)) for _ in range(count)]
         done = 0
-        for chunk in _recut(log.chunks(context=context), BUCKET_BYTES // 8 // self.row_bytes):
-            for bucket, piece in _split(chunk, self._bucket(chunk, log, count), count):
+        for batch in _recut(log.batches(context=context), BUCKET_BYTES // 8 // self.row_bytes):
+            for bucket, piece in _split(batch, self._bucket(batch, log, count), count):
                 shelves[bucket].append(piece)
-            done += len(chunk)
+            done += len(batch)
             advance("Ordering", done / log.rows)
         for shelf in shelves:
             if len(shelf):
                 yield shelf
             shelf.close()
 
-    def _bucket(self, chunk: Chunk, log: Log, count: int) -> Counts:
+    def _bucket(self, batch: Batch, log: Log, count: int) -> Counts:
         if self.order == "shuffle":
             blocks = self._block_count(log)
-            return self._key(chunk, blocks).astype(np.int64) * count // blocks
+            return self._key(batch, blocks).astype(np.int64) * count // blocks
         # A time that spans several buckets is shared between them by the key that breaks its ties.
-        assert chunk.time is not None
+        assert batch.time is not None
         cuts = self.timeline.cuts(count)
-        first, last = (np.searchsorted(cuts, chunk.time, side=side) for side in ("left", "right"))
-        return first + ((last - first + 1) * self._key(chunk, 2**31).astype(np.int64) >> 31)
+        first, last = (np.searchsorted(cuts, batch.time, side=side) for side in ("left", "right"))
+        return first + ((last - first + 1) * self._key(batch, 2**31).astype(np.int64) >> 31)
 
-    def _dealt(self, bucket: Iterable[Chunk], log: Log) -> Iterator[Chunk]:
+    def _dealt(self, bucket: Iterable[Batch], log: Log) -> Iterator[Batch]:
         """Each row goes to a random block. With the permutation inside, that is a full shuffle."""
         count = self._block_count(log)
-        hands: defaultdict[int, list[Chunk]] = defaultdict(list)
-        for chunk in bucket:
-            for key, piece in _split(chunk, self._key(chunk, count), count):
+        hands: defaultdict[int, list[Batch]] = defaultdict(list)
+        for batch in bucket:
+            for key, piece in _split(batch, self._key(batch, count), count):
                 hands[key].append(piece)
         for key in sorted(hands):
-            block = Chunk.join(hands.pop(key))
+            block = Batch.join(hands.pop(key))
             yield block.take(np.arange(len(block))[::-1]) if log.newest_first else block
 
-    def _by_time(self, pieces: Iterable[Chunk]) -> Iterator[Chunk]:
-        bucket = Chunk.join(list(pieces))
+    def _by_time(self, pieces: Iterable[Batch]) -> Iterator[Batch]:
+        bucket = Batch.join(list(pieces))
         assert bucket.time is not None
         order = np.argsort(bucket.time, kind="stable")
         later = np.diff(bucket.time[order]) > 0
@@ -145,24 +145,24 @@ def _deal(order: Codes, chance: Floats, span: int, state: np.uint64) -> None:
             chance[here] = np.uint32(z) / 2.0**32
 
 
-def _split(chunk: Chunk, keys: Codes | Counts, size: int) -> Iterator[tuple[int, Chunk]]:
+def _split(batch: Batch, keys: Codes | Counts, size: int) -> Iterator[tuple[int, Batch]]:
     """Each key that occurs, with its rows in their order."""
     order = np.argsort(keys.astype(np.min_scalar_type(size)), kind="stable")  # small: a radix sort
-    counts, chunk = np.bincount(keys), chunk.take(order)
+    counts, batch = np.bincount(keys), batch.take(order)
     ends = counts.cumsum()
     for key in counts.nonzero()[0]:
-        yield int(key), chunk.take(slice(ends[key] - counts[key], ends[key]))
+        yield int(key), batch.take(slice(ends[key] - counts[key], ends[key]))
 
 
-def _recut(chunks: Iterator[Chunk], size: int) -> Iterator[Chunk]:
-    held: list[Chunk] = []
+def _recut(batches: Iterator[Batch], size: int) -> Iterator[Batch]:
+    held: list[Batch] = []
     room = size
-    for chunk in chunks:
-        while len(chunk) >= room:
-            yield Chunk.join([*held, chunk.take(slice(room))])
-            chunk, held, room = chunk.take(slice(room, None)), [], size
-        if len(chunk):
-            held.append(chunk)
-            room -= len(chunk)
+    for batch in batches:
+        while len(batch) >= room:
+            yield Batch.join([*held, batch.take(slice(room))])
+            batch, held, room = batch.take(slice(room, None)), [], size
+        if len(batch):
+            held.append(batch)
+            room -= len(batch)
     if held:
-        yield Chunk.join(held)
+        yield Batch.join(held)

@@ -10,7 +10,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from ope.arrays import Floats
+from ope.numerics.arrays import Floats
 from ope.report import drawing
 from ope.report.drawing import (
     BLUE,

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from ope.data import Log
+from ope.decisions.verdict import hold_gate, judge
 from ope.diagnostics.caveat import Caveat
-from ope.diagnostics.verdict import hold_gate, judge
-from ope.estimators.estimate import Interval
-from ope.estimators.rewards import effective_rows
-from ope.estimators.scoreboard import Entry, Scoreboard
-from ope.estimators.sums import ROWS
-from ope.logs import Log
+from ope.inference.estimate import Interval
+from ope.inference.rewards import effective_rows
+from ope.inference.scoreboard import Entry, Scoreboard
+from ope.inference.sums import ROWS
 from ope.models.reward import has_named_features
-from ope.replay.plan import Plan
 from ope.report.provenance import command_for, describe_log, describe_settings, describe_support
+from ope.runs.plan import Plan
 
 SCHEMA_VERSION = 1
 SHOWN_ACTIONS = 12  # on a learning curve; the others' shares are pooled

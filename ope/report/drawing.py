@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from ope.arrays import Floats
+from ope.numerics.arrays import Floats
 from ope.report.sections import Row
 from ope.report.words import printable
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from ope.atomic import replacing
+from ope.io.atomic import replacing
 from ope.report.words import printable
 
 Document = dict[str, Any]

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ope.atomic import check_output
+from ope.data.roles import is_none
 from ope.errors import SettingError
-from ope.logs.roles import is_none
-from ope.logs.sources import input_paths
+from ope.io.atomic import check_output
+from ope.io.paths import input_paths
 from ope.report.formats import FILES, Document, csv_text, json_text, results_frame, write_files
 from ope.report.report import Report
 from ope.report.terminal import as_text, report_text, warning_section
-from ope.settings import Settings
+from ope.settings.run import Settings
 
 _SQL_WORDS = re.compile(r"""'((?:[^']|'')*)'|([^\s'"(),;]+)""")
 

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ope.progress import advance
+from ope.io.progress import advance
 from ope.report import figures, sections
 from ope.report.sections import Row
 from ope.report.words import printable

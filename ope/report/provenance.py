@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ope.data import Log
 from ope.diagnostics.support import effective_rows_by_action
-from ope.estimators.rewards import Rewards
-from ope.logs import Log
+from ope.inference.rewards import Rewards
 from ope.models.survey import Survey
 from ope.policies.base import Policy, spell
-from ope.replay.plan import Plan
-from ope.settings import INCIDENTAL, Settings
+from ope.runs.plan import Plan
+from ope.settings.run import INCIDENTAL, Settings
 
 WEIGHT_BINS = 20
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ope.atomic import check_output
+from ope.io.atomic import check_output
 from ope.report.formats import FILES, results_frame, write_files
 from ope.report.terminal import report_text
 

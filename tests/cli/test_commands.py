@@ -11,7 +11,7 @@ from pytest import approx
 
 from ope.estimators.formulas import ESTIMATORS
 from ope.policies.base import REGISTRY
-from ope.settings import Settings
+from ope.settings.run import Settings
 from ope_cli.main import _command
 from ope_datasets import LOGGERS, WORLDS
 

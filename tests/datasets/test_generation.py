@@ -4,8 +4,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import ope_datasets as data
+from ope.data import open_log
 from ope.errors import OpeError
-from ope.logs import LogOptions, open_log
+from ope.settings.columns import LogOptions
 
 
 @pytest.mark.parametrize("logger", data.LOGGERS)

@@ -11,8 +11,8 @@ import calibration
 import ope
 import ope_datasets
 from calibration_cases import CASES
-from ope.estimators.bounds import BOUNDS, Grid, bounds
-from ope.estimators.estimate import Estimate
+from ope.inference.bounds import BOUNDS, Grid, bounds
+from ope.inference.estimate import Estimate
 from ope_datasets import Bernoulli
 from reading import codes, holds, one, result, run, width
 

@@ -5,10 +5,11 @@ import polars as pl
 import pytest
 
 import ope_datasets as data
+from ope.data import FOLDS, Batch, open_log
 from ope.diagnostics.propensity import describe_estimate
 from ope.errors import LogError, SettingError
-from ope.logs import FOLDS, Chunk, LogOptions, open_log
 from ope.models.propensity import estimate_propensities
+from ope.settings.columns import LogOptions
 
 
 def estimate(frame, features="none", **options):
@@ -17,7 +18,7 @@ def estimate(frame, features="none", **options):
 
 
 def rows_of(log):
-    return Chunk.join(list(log.chunks()))
+    return Batch.join(list(log.batches()))
 
 
 def error(log, frame):

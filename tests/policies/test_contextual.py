@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 from scipy import special
 
-from ope.policies import gp_ucb
-from ope.policies.terms import term_counts
+from ope.policies.linear import gp_ucb
+from ope.policies.linear.terms import term_counts
 from ope.replay.online import Scene, play
 from policies import references
 from policies.driving import deploy, make_setup, rich_scene, rich_setup, run, shares, teach, trace

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import optimize, special, stats
 
-from ope.policies import bayesian, forgetting, kalman_ucb, kl_ucb, moss, ucb, variance_ucb
-from ope.policies.beta_quantile import upper_quantile
-from ope.policies.divergence import entropy, upper_bound
+from ope.policies.context_free import bayesian, kl_ucb, moss, ucb, variance_ucb
+from ope.policies.context_free.beta_quantile import upper_quantile
+from ope.policies.context_free.divergence import entropy, upper_bound
+from ope.policies.drifting import forgetting, kalman_ucb
 from policies.driving import (
     clicks,
     coin_scene,

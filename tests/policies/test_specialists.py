@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 
 from ope.errors import PolicyError
-from ope.policies import conservative_ucb, robust_ucb
-from ope.policies.uct import default_levels
+from ope.policies.context_free import conservative_ucb, robust_ucb
+from ope.policies.context_free.uct import default_levels
 from ope.replay.online import Scene
 from policies.driving import (
     clicks,

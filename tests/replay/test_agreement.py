@@ -7,7 +7,8 @@ import pytest
 
 import ope
 import ope_datasets
-from ope.replay import job, orders
+from ope.replay import orders
+from ope.runs import job
 from ope_datasets import Bernoulli, Drifting, Logistic
 from reading import codes, result
 
@@ -50,9 +51,9 @@ def test_a_logger_that_uses_the_context():
 def test_it_would_not_agree_if_acceptance_ignored_the_propensity(monkeypatch):
     honest = job.Job.block
 
-    def blind(self, chunk, rate):
-        block = honest(self, chunk, rate)
-        flat = honest(self, replace(chunk, propensity=np.full(len(chunk), 0.25)), rate)
+    def blind(self, batch, rate):
+        block = honest(self, batch, rate)
+        flat = honest(self, replace(batch, propensity=np.full(len(batch), 0.25)), rate)
         return block._replace(rows=flat.rows)
 
     monkeypatch.setattr(job.Job, "block", blind)

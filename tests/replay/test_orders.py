@@ -11,7 +11,7 @@ from scipy import stats
 
 import ope
 import ope_datasets
-from ope.logs import opening
+from ope.data import opening
 from ope.replay import orders
 from ope.replay.orders import Ordering
 from reading import run

@@ -1,0 +1,104 @@
+"""Any log is written as one Parquet file that carries its own options."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
+from typing import Any
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from ope.data.log import Log
+from ope.data.opening import open_log
+from ope.data.roles import is_none, role_columns
+from ope.data.values import cells, is_scalar
+from ope.io.atomic import check_output, replacing
+from ope.io.layout import OPTIONS, write_metadata
+from ope.io.opening import open_source
+from ope.io.paths import input_paths
+from ope.settings.columns import LogOptions
+from ope.settings.files import FileOptions
+
+# These take the name of their role. The columns of --unit and --by keep their own.
+RENAMED = ("action", "reward", "propensity", "time", "reward_time", "weight", "available")
+
+
+def convert(source: Any, output: str | os.PathLike[str], options: LogOptions) -> int:
+    """Write the log's valid rows, in their order, and return how many there are."""
+    side = None if is_none(options.action_table) else options.action_table
+    check_output(output, (".parquet",), input_paths(source) + input_paths(side))
+    with open_log(source, options) as log, replacing(output) as draft:
+        log.encoding  # noqa: B018  (every feature is checked before anything is written)
+        names = _names(log)
+        tables = (frame.to_arrow() for frame in _frames(log, names))
+        first = next(tables)
+        with pq.ParquetWriter(
+            draft, first.schema, compression="zstd", write_page_checksum=True
+        ) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+            writer.add_key_value_metadata(_metadata(log, names))
+        return log.rows
+
+
+def _role_name(log: Log, role: str) -> str:
+    """A cost is called so, to keep its sign plain to programs that do not read the metadata."""
+    return "cost" if role == "reward" and log.options.cost else role
+
+
+def _names(log: Log) -> dict[str, str]:
+    """What each column is called in the output, in the output's order."""
+    columns, names = role_columns(log.options), dict[str, str]()
+    for role in RENAMED:
+        if role in columns:
+            names.setdefault(columns[role], _role_name(log, role))
+    taken = {*names.values(), *["propensity"] * log.has_propensity}
+    for column in log.schema:
+        if column not in names:
+            names[column] = column
+            while names[column] in taken or (
+                names[column] != column and names[column] in log.schema
+            ):
+                names[column] += "_"
+            taken.add(names[column])
+    return names
+
+
+def _frames(log: Log, names: dict[str, str]) -> Iterator[pl.DataFrame]:
+    labels = pl.Series("action", log.actions, pl.String)
+    for batch in log.batches(columns=log.schema.names()):
+        assert batch.frame is not None
+        columns = [labels.gather(batch.action), pl.Series(_role_name(log, "reward"), batch.reward)]
+        columns += [pl.Series("propensity", batch.propensity)] * log.has_propensity
+        decoded = {column.name for column in columns}
+        rest = {old: new for old, new in names.items() if new not in decoded}
+        columns += [cells(batch.frame, old).alias(new) for old, new in rest.items()]
+        yield pl.DataFrame(columns).cast({pl.Categorical: pl.String})
+
+
+def _metadata(log: Log, names: dict[str, str]) -> dict[str, str]:
+    options = {name: getattr(log.options, name) for name in OPTIONS}
+    options |= {role: names[column] for role, column in role_columns(log.options).items()}
+    options["time"] = options["time"] or "none"
+    if log.has_propensity:
+        options["propensity"] = "propensity"
+    if log.features_named:
+        options["features"] = [names[column] for column in log.features] or "none"
+    notes = []
+    if log.dropped:
+        notes.append(f"{log.dropped:,} row(s) were dropped in conversion: {log.dropped_reason}.")
+    settled = {name: value for name, value in options.items() if value is not None}
+    return write_metadata(settled, _action_table(log), notes)
+
+
+def _action_table(log: Log) -> pl.DataFrame | None:
+    """The rows of the log's own actions."""
+    if log.options.action_table is None:
+        return None
+    with closing(open_source(log.options.action_table, FileOptions())) as table:
+        schema = table.schema
+        key = next(c for c in schema if is_scalar(schema[c]) and c not in log.action_columns)
+        frames = table.frames(schema.names())
+        own = pl.concat(frame.filter(log.action_codes(cells(frame, key)) >= 0) for frame in frames)
+    return own.rename({"action": "source_action"} | {key: "action"}, strict=False)

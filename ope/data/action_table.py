@@ -1,0 +1,99 @@
+"""The side table, with one row of features for each action."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ope.data.encoders import encode
+from ope.data.kinds import INDEX, guess_encoder
+from ope.data.labels import look_up
+from ope.data.names import quoted, usual_columns, words
+from ope.data.values import cells, is_scalar, labels
+from ope.errors import LimitError, LogError
+from ope.io.opening import open_source
+from ope.io.source import Source
+from ope.limits import MAX_FEATURES
+from ope.numerics.arrays import Floats
+from ope.settings.files import FileOptions
+
+
+@dataclass(frozen=True)
+class ActionTable:
+    features: Floats  # actions × features, standardised
+    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def read_action_table(source: Any, action_column: str, actions: tuple[str, ...]) -> ActionTable:
+    with closing(open_source(source, FileOptions())) as table:
+        key = _key(table, action_column)
+        frame, spare = _rows_in_order(table, key, actions)
+    notes, encoders, columns = [], [], {}
+    if spare:
+        notes.append(f"Action table: {spare:,} of its rows match no action of the log; not used.")
+    for column in frame.columns:
+        if column == key:
+            continue
+        series = cells(frame, column)
+        if is_scalar(series.dtype):
+            columns[column] = tuple(labels(series).fill_null(""))
+        encoder = guess_encoder(column, series, of_actions=True)
+        if isinstance(encoder, str):
+            if encoder != INDEX:
+                notes.append(f"Action table: '{column}' is left out: {encoder}.")
+            continue
+        encoder.observe(series)
+        encoder.finish()
+        encoders.append(encoder)
+        if encoder.lossy:
+            notes.append(f"Action table: '{column}' is {encoder.describe()}.")
+    center = np.concatenate([[], *(encoder.center for encoder in encoders)])
+    scale = np.concatenate([[], *(encoder.scale for encoder in encoders)])
+    if len(center) > MAX_FEATURES:
+        raise LimitError(
+            f"The action table makes {len(center):,} features, and the limit is "
+            f"{MAX_FEATURES:,}. Give --action-table fewer columns."
+        )
+    features = (encode(encoders, frame, len(actions)) - center) / scale
+    return ActionTable(features, columns, tuple(notes))
+
+
+def _key(table: Source, action_column: str) -> str:
+    names = [name for name, dtype in table.schema.items() if is_scalar(dtype)]
+    found = (
+        [name for name in names if words(name) == words(action_column)]
+        or usual_columns("action", names)
+        or [name for name in names if words(name) == ["id"]]
+    )
+    if len(found) != 1:
+        raise LogError(
+            f"The action table needs one column that names the action, and has "
+            f"{quoted(found or table.schema)}. Call that column '{action_column}', as in the log."
+        )
+    return found[0]
+
+
+def _rows_in_order(table: Source, key: str, actions: tuple[str, ...]) -> tuple[pl.DataFrame, int]:
+    """Each action's row, and the number of other rows. A whole catalogue is never held."""
+    frames, codes = [], []
+    counts = np.zeros(len(actions), np.int64)
+    for frame in table.frames(table.schema.names()):
+        own = look_up(cells(frame, key), actions)
+        frames.append(frame[np.flatnonzero(own >= 0)])
+        codes.append(own[own >= 0])
+        counts += np.bincount(codes[-1], minlength=len(actions))
+        if counts.max() > 1:
+            raise LogError(
+                f"The action table has more than one row for '{actions[counts.argmax()]}'. "
+                "Give --action-table one row for each action."
+            )
+    if absent := [actions[code] for code in np.flatnonzero(counts == 0)]:
+        raise LogError(
+            f"Column '{key}' of the action table lacks {quoted(absent)}. "
+            "Give --action-table one row for each action."
+        )
+    ordered = pl.concat(frames)[np.argsort(np.concatenate(codes))]
+    return ordered, sum(table.part_rows) - len(actions)

@@ -1,0 +1,66 @@
+"""Validated rows as typed arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from ope.numerics.arrays import Codes, Counts, Floats, Mask
+
+# Rows are hashed into groups, by unit where there is one, and all inference uses group sums.
+# Coarser partitions nest: a cluster is group % CLUSTERS, and a fold is group % FOLDS.
+GROUPS = 1000
+CLUSTERS = 40
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of a log. An optional field is None if the log lacks it or it was not asked for.
+
+    The arrays are C-contiguous, and may be shared or read-only: never write to them.
+    """
+
+    row: Counts  # the row's identity, 0 to rows − 1; counted from the end of a newest-first file
+    action: Codes  # index into the log's actions
+    reward: Floats  # in the column's own units and sign
+    propensity: Floats  # NaN throughout if the log has none
+    group: Codes
+    weight: Floats | None = None
+    time: Floats | None = None  # seconds since 1970, or the column's own numbers
+    reward_time: Floats | None = None  # NaN where the log gives none
+    segment: Codes | None = None
+    available: Mask | None = None  # rows × actions
+    context: Floats | None = None  # rows × features; encoded and imputed, not standardised
+    action_features: Floats | None = None  # rows × actions × features
+    frame: pl.DataFrame | None = None  # source columns, for policies that read them
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def present(self) -> dict[str, Any]:
+        """The fields that hold something."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def take(self, rows: slice | Counts) -> Self:
+        """The rows at these positions."""
+
+        def pick(values: Any) -> Any:
+            quick = isinstance(values, np.ndarray) and not isinstance(rows, slice)
+            return values.take(rows, axis=0) if quick else values[rows]
+
+        return type(self)(**{name: pick(values) for name, values in self.present().items()})
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        """One batch with the rows of all, in turn."""
+        if len(batches) == 1:
+            return batches[0]
+        joined: dict[str, Any] = {}
+        for name in batches[0].present():
+            pieces = [getattr(batch, name) for batch in batches]
+            joined[name] = pl.concat(pieces) if name == "frame" else np.concatenate(pieces)
+        return cls(**joined)

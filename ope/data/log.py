@@ -1,0 +1,218 @@
+"""A validated log."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from ope.data.batch import Batch
+from ope.data.features import Context, Encoding, Features
+from ope.data.labels import look_up
+from ope.data.names import find_columns
+from ope.data.plan import in_row_order
+from ope.data.readings import ColumnReading, feature_notes, read_columns
+from ope.data.sampling import sample_ranks
+from ope.data.store import SourceRows, Store
+from ope.errors import LogError
+from ope.numerics.arrays import Codes, Counts, Floats, Mask
+from ope.settings.columns import LogOptions
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Log:
+    """Every row has been checked. Views made from a log share its caches and close with it.
+
+    A pickle is a recipe: the copy decodes the source for itself, and yields the same batches.
+    """
+
+    name: str
+    rows: int
+    parts: int
+    options: LogOptions  # with each role's column as resolved
+    actions: tuple[str, ...]
+    first_seen: Codes = field(repr=False)  # actions by their first row; those never logged last
+    reward_min: float
+    reward_max: float
+    binary: bool
+    has_propensity: bool
+    min_propensity: float
+    timed: bool
+    newest_first: bool
+    has_available: bool
+    has_reward_time: bool
+    weighted: bool
+    segments: tuple[str, ...]
+    dropped: int
+    dropped_reason: str
+    features_named: bool
+    action_table: Floats = field(repr=False)  # actions × features, standardised
+    action_columns: dict[str, tuple[str, ...]] = field(repr=False)
+
+    _store: Store = field(repr=False)
+    _features: Features = field(repr=False)
+    _roles: dict[str, tuple[str, str]] = field(repr=False)
+    _notes: tuple[str, ...] = field(repr=False)
+    _keep: Callable[[Batch], Mask] | None = field(default=None, repr=False)
+    _model: Callable[[Batch], Floats] | None = field(default=None, repr=False)
+    _model_context: Context | None = field(default=None, repr=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def close(self) -> None:
+        """Remove the scratch files."""
+        self._store.close()
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self._store.table.schema
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The source columns of the context."""
+        return tuple(self._features.encoders)
+
+    @property
+    def action_feature_columns(self) -> tuple[str, ...]:
+        return tuple(column for block in self._features.blocks for column in block.columns)
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        """Unused columns that look like ids of users or sessions."""
+        return self._features.findings.plan.id_columns
+
+    @property
+    def columns(self) -> tuple[ColumnReading, ...]:
+        """Missing values are counted here, and in the notes, once `encoding` has been asked for."""
+        return read_columns(self.schema, self._roles, self._features)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self._notes, *feature_notes(self._features))
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """Of the whole log, whichever rows this view keeps."""
+        return self._features.context().encoding()
+
+    @cached_property
+    def preview(self) -> Batch:
+        """Evenly spaced runs of rows, with the typed features and the id columns as its frame."""
+        findings = self._features.findings
+        batch, frame = replace(findings.preview, frame=None), findings.preview.frame
+        assert frame is not None
+        frame = pl.DataFrame([frame[column] for column in (*self.features, *self.id_columns)])
+        if self._keep is not None:
+            kept = np.flatnonzero(self._keep(batch))
+            batch, frame = batch.take(kept), frame[kept] if frame.width else frame
+        if self._model is not None and len(batch):
+            batch = in_row_order(list(self._batches(False, (), None, findings.positions)))
+        return replace(batch, frame=frame if frame.width else pl.DataFrame(height=len(batch)))
+
+    def batches(
+        self, *, context: bool = False, columns: Sequence[str] = (), part: int | None = None
+    ) -> Iterator[Batch]:
+        """The rows of one part, or of all, in file order."""
+        return self._batches(context, columns, part, None)
+
+    def sample(self, rows: int, *, context: bool = False, columns: Sequence[str] = ()) -> Batch:
+        """At most this many rows, drawn uniformly, in order of `Batch.row`."""
+        positions = None
+        if rows < self.rows:
+            positions = self._positions(sample_ranks(self._store, self.rows, rows))
+        return in_row_order(list(self._batches(context, columns, None, positions)))
+
+    def find_columns(self, patterns: str) -> list[str]:
+        """The columns that comma-separated names or globs stand for."""
+        return find_columns(patterns, self.schema.names(), "")
+
+    def action_codes(self, labels: pl.Series) -> Codes:
+        """Each label's index among the actions, or −1."""
+        return look_up(labels, self.actions)
+
+    def require_propensity(self) -> None:
+        if not self.has_propensity:
+            raise LogError(
+                f"{self.name} has no propensities: the probability with which the logger chose "
+                "each row's action. They are never assumed. Pass --propensity COLUMN, "
+                "--propensity 0.25 if it was constant, --propensity uniform if every action on "
+                "offer was equally likely, or --propensity estimate to fit them. "
+                "Or use -e dm alone, which needs none."
+            )
+
+    def without_features(self, columns: Mapping[str, str]) -> Self:
+        """A view without these features, each left out for the reason given."""
+        return replace(self, _features=self._features.without(columns))
+
+    def with_propensity(self, model: Callable[[Batch], Floats], needs_context: bool) -> Self:
+        """A view whose propensities come from the model. It keeps seeing today's features."""
+        context = self._features.context() if needs_context else None
+        view = replace(self, has_propensity=True, _model=model, _model_context=context)
+        return view._recounted()
+
+    def restrict(self, keep: Mask) -> Self:
+        """A view of the rows whose group is kept."""
+        groups = np.array(keep, np.bool_)
+        return self.where(lambda batch: groups[batch.group])
+
+    def where(self, keep: Callable[[Batch], Mask]) -> Self:
+        """A view of the rows that pass a test, which sees no features."""
+        earlier = self._keep
+        both = keep if earlier is None else lambda batch: earlier(batch) & keep(batch)
+        return replace(self, _keep=both)._recounted()
+
+    def _recounted(self) -> Self:
+        rows, least = 0, np.inf
+        for batch in self.batches():
+            rows, least = rows + len(batch), np.minimum(least, batch.propensity.min())
+        if not rows:
+            raise LogError(
+                f"{self.name} has too few rows, or units, to be split. Use a longer log."
+            )
+        return replace(self, rows=rows, min_propensity=float(least))
+
+    def _positions(self, ranks: Counts) -> Counts:
+        """Where in the store this view's rows of these ranks are."""
+        if self._keep is None:
+            return ranks
+        found, start, passed = [], 0, 0
+        for stored in self._store.read():
+            kept = np.flatnonzero(self._keep(stored.batch))
+            low, high = np.searchsorted(ranks, [passed, passed + len(kept)])
+            found.append(start + kept[ranks[low:high] - passed])
+            start, passed = start + len(stored.batch), passed + len(kept)
+        return np.concatenate(found)
+
+    def _batches(
+        self, context: bool, columns: Sequence[str], part: int | None, positions: Counts | None
+    ) -> Iterator[Batch]:
+        own = self._features.context() if context else None
+        contexts = [each for each in (own, self._model_context) if each is not None]
+        columns = list(dict.fromkeys(columns))
+        needed = dict.fromkeys(columns + [column for each in contexts for column in each.columns])
+        numbers = len(columns) + sum(each.numbers_per_row for each in contexts)
+        if self._model is not None:
+            numbers += len(self.actions)  # a model works out every action's probability
+        for stored in self._store.read(list(needed), numbers, part, positions):
+            if self._keep is not None:
+                stored = stored.take(np.flatnonzero(self._keep(stored.batch)))
+            if len(stored.batch):
+                batch = self._filled(stored, own)
+                yield replace(batch, frame=stored.frame[columns]) if columns else batch
+
+    def _filled(self, stored: SourceRows, context: Context | None) -> Batch:
+        batch = stored.batch if context is None else context.fill(stored)
+        if self._model is None:
+            return batch
+        needs = self._model_context
+        shown = batch if needs is None or needs == context else needs.fill(stored)
+        return replace(batch, propensity=np.ascontiguousarray(self._model(shown), np.float64))

@@ -1,0 +1,178 @@
+"""Which column plays which part."""
+
+from dataclasses import fields, replace
+from fractions import Fraction
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ope.data.names import find_column, quoted, usual_columns, words
+from ope.data.times import DATE_ORDERS, EPOCH_FLOOR, packs_dates, spells_dates
+from ope.data.values import cells, holds_numbers, is_list, is_scalar, is_text, numbers
+from ope.errors import LogError, SettingError
+from ope.io.source import Source
+from ope.limits import MAX_WEIGHT
+from ope.settings.columns import LogOptions
+
+OPTIONAL = ("time", "reward_time", "available", "weight", "unit", "by")
+ROLES = ("action", "reward", "propensity", *OPTIONAL)
+PROPENSITY_WORDS = ("uniform", "estimate")
+
+
+def flag(role: str) -> str:
+    return "--" + role.replace("_", "-")
+
+
+def is_none(value: object) -> bool:
+    """Whether an option was switched off by name."""
+    return isinstance(value, str) and value.strip().casefold() == "none"
+
+
+def role_columns(options: LogOptions) -> dict[str, str]:
+    """The column of each role that has one, from resolved options."""
+    columns = {role: getattr(options, role) for role in ROLES}
+    if options.propensity in PROPENSITY_WORDS:
+        del columns["propensity"]
+    return {role: column for role, column in columns.items() if isinstance(column, str)}
+
+
+def pool_columns(schema: pl.Schema, columns: list[str]) -> list[str]:
+    """Those that seem to list the actions on offer."""
+    named = usual_columns("available", columns)
+    return [column for column in named if is_list(schema[column]) or is_text(schema[column])]
+
+
+def resolve(table: Source, options: LogOptions) -> tuple[LogOptions, list[str]]:
+    """The options with each role's column spelled as in the table, and notes on the guesses."""
+    unset = {f.name for f in fields(options) if getattr(options, f.name) is f.default}
+    options = replace(options, **{k: v for k, v in table.defaults.items() if k in unset})
+    if options.date_order not in (None, *DATE_ORDERS):
+        raise SettingError(f"--date-order must be dmy or mdy, not '{options.date_order}'.")
+
+    columns = table.schema.names()
+    found: dict[str, Any] = {}
+    for role in ROLES:
+        value = getattr(options, role)
+        if value is None:
+            continue
+        if role == "propensity":
+            found[role] = _propensity(value, columns)
+        elif role in OPTIONAL and is_none(value):
+            found[role] = None
+        else:
+            found[role] = find_column(str(value), columns, flag(role))
+
+    notes: list[str] = []
+    free = [column for column in columns if column not in found.values()]
+    # Grouping by a column, such as the date, must not take it from its usual part.
+    grouping = [column for column in columns if column in (found.get("by"), found.get("unit"))]
+    for role in ("action", "reward", "propensity", "time"):
+        if role not in found:
+            among = free if usual_columns(role, free) else grouping
+            found[role] = _guess(role, table, among, notes)
+    if "available" not in found:
+        notes += [
+            f"Every action counts as on offer in every row. If '{column}' lists those that were, "
+            "name it with --available."
+            for column in pool_columns(table.schema, free)
+        ]
+    options = replace(options, **found)
+    _check(table.schema, role_columns(options))
+    return options, notes
+
+
+def _propensity(value: str | float, columns: list[str]) -> str | float:
+    text = str(value).strip()
+    if text.casefold() in PROPENSITY_WORDS:
+        return text.casefold()
+    if isinstance(value, str) and value in columns:
+        return value
+    try:
+        number = float(Fraction(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
+    except (ValueError, ArithmeticError):
+        if isinstance(value, str):
+            return find_column(
+                value, columns, "--propensity: a column, number, uniform or estimate"
+            )
+        number = np.nan
+    if not 1 / MAX_WEIGHT <= number <= 1:
+        raise SettingError(f"--propensity {text} is no probability. Give a number in (0, 1].")
+    return number
+
+
+def _guess(role: str, table: Source, free: list[str], notes: list[str]) -> str | None:
+    candidates = usual_columns(role, free)
+    if role == "time":
+        times = [column for column in candidates if _holds_times(table, column)]
+        if candidates and not times:
+            notes.append(
+                f"{quoted(candidates)} does not look like a time, so the log has none. "
+                "To order the rows, name a column of whole dates or of counts with --time."
+            )
+        candidates = times
+    if len(candidates) > 1:
+        raise LogError(
+            f"More than one column could be the {role}: {quoted(candidates)}. "
+            f"Choose with {flag(role)}."
+        )
+    if not candidates and role in ("action", "reward"):
+        cost = ", and add --cost if lower is better" if role == "reward" else ""
+        raise LogError(
+            f"No column of {table.name} has a usual name for the {role}. "
+            f"Name it with {flag(role)}{cost}. The columns are {quoted(table.schema)}."
+        )
+    return candidates[0] if candidates else None
+
+
+def _holds_times(table: Source, column: str) -> bool:
+    """A column called `time` may as well hold "evening", or seconds spent on the page."""
+    dtype = table.schema[column]
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return True
+    if not (dtype.is_numeric() or is_text(dtype)):
+        return False
+    batches = (cells(frame, column).drop_nulls() for frame in table.frames([column]))
+    series = next((batch for batch in batches if len(batch)), pl.Series([], dtype=dtype))
+    if packs_dates(series) or (is_text(dtype) and spells_dates(series)):
+        return True
+    values = numbers(series)
+    values = values[np.isfinite(values)]
+    if len(values) <= len(series) / 2:
+        return False
+    steps = np.diff(values)
+    return bool(
+        words(column)[-1] in ("timestamp", "ts")
+        or np.median(values) >= EPOCH_FLOOR
+        or 19_000_101 <= values.min() <= values.max() <= 21_001_231  # 20190630
+        or (steps >= 0).all()
+        or (steps <= 0).all()
+    )
+
+
+def _check(schema: pl.Schema, columns: dict[str, str]) -> None:
+    for role, column in columns.items():
+        dtype = schema[column]
+        if role == "available":
+            item = dtype.inner if isinstance(dtype, pl.List | pl.Array) else dtype
+            fits, wanted = is_scalar(item), "a list of actions"  # type: ignore[arg-type]
+        elif role in ("reward", "propensity", "weight"):
+            fits, wanted = holds_numbers(dtype), "a number"
+        elif role in ("time", "reward_time"):
+            fits, wanted = holds_numbers(dtype) or dtype.is_temporal(), "a time"
+        else:
+            fits, wanted = is_scalar(dtype), "one label"
+        if not fits:
+            raise LogError(
+                f"Column '{column}' holds {dtype}, and {flag(role)} needs {wanted} in each row. "
+                "Name another column, or reshape this one with --sql."
+            )
+    # Rows that are ordered, grouped or weighted by what was done or earned give biased values.
+    for one, other in combinations(columns, 2):
+        if one in ("action", "reward", "propensity") and columns[one] == columns[other]:
+            raise SettingError(
+                f"{flag(one)} and {flag(other)} both name '{columns[one]}'. Give each its own."
+            )
+    if "reward_time" in columns and "time" not in columns:
+        raise SettingError("--reward-time needs the time of the action too. Name it with --time.")

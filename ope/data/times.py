@@ -1,0 +1,176 @@
+"""Times in their everyday spellings become seconds since 1970. One with no zone is read as UTC."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from ope.data.values import blank, is_text, labels, numbers, tidy
+from ope.errors import LogError
+from ope.numerics.arrays import Floats
+
+DATE_ORDERS = ("dmy", "mdy")
+EPOCH_FLOOR = 1e8  # 1973; smaller numbers are taken to count something else
+
+_ISO = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"]
+_ISO += [f"{form}%#z" for form in _ISO] + ["%Y-%m-%d"]
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_ZONES |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES |= {"cst": -6, "bst": 1}
+_SPELLING = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
+    r"(?P<date>\d{8}|(?:\d{1,4}|[a-z]{3,9})[-/., ]+(?:\d{1,2}(?:st|nd|rd|th)?|[a-z]{3,9})"
+    r"[-/., ]+\d{1,4}|\d{4}-\d\d)"
+    r"(?:(?:t|,?\s+(?:at\s+)?|:)(?P<hour>\d{1,2}):?(?P<minute>\d\d)"
+    r"(?::?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m)?\s*(?P<zone>[a-z]{1,4})?"
+    r"\s*(?:(?P<sign>[-+])(?P<ahead>\d{1,2}):?(?P<ahead_minutes>\d\d)?(?:\s*[\[(a-z].*)?)?)?$"
+)
+_PACKED = r"^(0?[1-9]|[12]\d|3[01])([0-2]\d|3[01])(19[7-9]\d|20\d\d)$"
+_YEAR_LAST = r"^\D*?(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+\d{2}"
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How one column's cells are read."""
+
+    order: str | None = None  # of day and month; None if no cell depends on it
+    per_second: float = 1.0
+    packed: bool = False  # written like 30062019
+
+    def seconds(self, series: pl.Series) -> Floats:
+        """NaN where a cell is missing or is no time."""
+        if self.packed:
+            series = _unpack(series)
+        if isinstance(series.dtype, pl.Date | pl.Datetime):
+            return _since_1970(series)
+        if isinstance(series.dtype, pl.Time):
+            return numbers(series.to_physical()) / 1e9
+        if not is_text(series.dtype):
+            return numbers(series) / self.per_second
+        text = series.cast(pl.String)
+        seconds = _plain_numbers(text) / self.per_second
+        for read in (_iso, self._spelled):
+            if len(unread := np.flatnonzero(np.isnan(seconds))):
+                seconds[unread] = read(text.gather(unread))
+        return seconds
+
+    def _spelled(self, text: pl.Series) -> Floats:
+        parts = tidy(text).str.extract_groups(_SPELLING).struct.unnest()
+        dates = parts["date"].drop_nulls().unique()
+        starts = pl.Series(
+            [_day_start(date, self.order == "dmy") for date in dates], dtype=pl.Float64
+        )
+
+        def number(name: str) -> pl.Expr:
+            return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+
+        half, hour = pl.col("half"), number("hour")
+        hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+        ahead = number("ahead") * 3600 + number("ahead_minutes") * 60
+        zone = pl.col("zone").fill_null("z").replace_strict(_ZONES, default=None) * 3600
+        ahead = zone + pl.when(pl.col("sign") == "-").then(-ahead).otherwise(ahead)
+        day = pl.col("date").replace_strict(dates, starts, default=None, return_dtype=pl.Float64)
+        whole = day + hour * 3600 + number("minute") * 60 - ahead
+        valid = (number("hour") <= 24) & (number("minute") < 60) & (number("second") < 61)
+        micros = pl.when(valid).then(whole * 1e6 + (number("second") * 1e6).round())
+        return parts.select(micros).to_series().to_numpy() / 1e6
+
+
+def find_clock(column: str, batches: Iterable[pl.Series], date_order: str | None) -> Clock:
+    """Read only as much of the column as it takes to settle its unit and its order of dates."""
+    unclear, packed = None, False
+    for series in batches:
+        series = series.filter(~blank(series))
+        if series.is_empty():
+            continue
+        if series.dtype.is_temporal():
+            return Clock()
+        written = series
+        if packed := packed or packs_dates(series):
+            series = _unpack(series)
+        counted = _plain_numbers(series) if is_text(series.dtype) else numbers(series)
+        if np.isfinite(counted).mean() > 0.5:
+            size = np.median(counted[np.isfinite(counted)])
+            per_second = next((unit for unit in (1e9, 1e6, 1e3) if size >= EPOCH_FLOOR * unit), 1.0)
+            return Clock(date_order, per_second)
+        if date_order or not is_text(series.dtype):
+            return Clock(date_order, packed=packed)
+        pair = series.cast(pl.String).str.extract_groups(_YEAR_LAST).struct.unnest()
+        first, second = (numbers(part) for part in pair)
+        if len(telling := np.flatnonzero((first > 12) != (second > 12))):
+            return Clock("dmy" if first[telling[0]] > 12 else "mdy", packed=packed)
+        if unclear is None and len(differing := np.flatnonzero(np.abs(first - second) > 0)):
+            unclear = written[int(differing[0])]
+    if unclear is not None:
+        raise LogError(
+            f"Dates in '{column}', such as '{unclear}', could have the day or the month first. "
+            "Say which with --date-order dmy or --date-order mdy."
+        )
+    return Clock(packed=packed)
+
+
+def packs_dates(series: pl.Series) -> bool:
+    """Whether the cells are dates like 30062019, which as numbers would sort by their day."""
+    if not labels(series.drop_nulls().head(1)).str.contains(_PACKED).any():
+        return False
+    text = labels(series.filter(~blank(series)))
+    return bool(text.str.contains(_PACKED).sum() > 0.9 * len(text))
+
+
+def _unpack(series: pl.Series) -> pl.Series:
+    return labels(series).str.replace(_PACKED, "${1}-${2}-${3}")
+
+
+def span(first: float, last: float) -> str:
+    """Two times as they were understood."""
+    if not EPOCH_FLOOR <= first <= last < 100 * EPOCH_FLOOR:
+        return f"a counter, {first:.15g} to {last:.15g}"
+    ends = (datetime.fromtimestamp(each, UTC) for each in (first, last))
+    return " to ".join(f"{each:%Y-%m-%d %H:%M}" for each in ends) + " UTC"
+
+
+def spells_dates(series: pl.Series) -> bool:
+    """Whether most of this text is dates, in either order. A few cells are enough to tell."""
+    text = series.drop_nulls().head(200).cast(pl.String)
+    text = text.filter(~blank(text))
+    if text.is_empty() or not text.str.contains(r"\d[-/.,: T]").any():
+        return False
+    dated = np.any([np.isfinite(Clock(order).seconds(text)) for order in DATE_ORDERS], axis=0)
+    return bool((dated & np.isnan(_plain_numbers(text))).mean() >= 0.5)
+
+
+def _plain_numbers(text: pl.Series) -> Floats:
+    return text.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
+
+
+def _since_1970(series: pl.Series) -> Floats:
+    return numbers(series.dt.epoch("us")) / 1e6
+
+
+def _iso(text: pl.Series) -> Floats:
+    """The fast way, for cells in the same ISO 8601 form as the first."""
+    first = text.drop_nulls().head(1)
+    if first.str.contains(r"^\d{4}-").any():
+        for form in _ISO:
+            if not first.str.to_datetime(form, time_unit="us", strict=False).null_count():
+                seconds = _since_1970(text.str.to_datetime(form, time_unit="us", strict=False))
+                # %Y would take the 6 of 6-3-19 for a year.
+                return np.where(text.str.slice(4, 1).eq_missing("-").to_numpy(), seconds, np.nan)
+    return np.full(len(text), np.nan)
+
+
+@lru_cache(maxsize=2**14)
+def _day_start(date: str, day_first: bool) -> float | None:
+    date = " ".join(re.findall(r"\d+|[a-z]{3,}", date))
+    date = re.sub(r"([a-z]{3})[a-z]+", r"\1", date)
+    numeric = "%d %m" if day_first else "%m %d"
+    forms = [f"{start} {year}" for start in (numeric, "%d %b", "%b %d") for year in ("%Y", "%y")]
+    for form in ("%Y %m %d", "%Y%m%d", "%Y %b %d", "%Y %m", *forms):
+        with suppress(ValueError):
+            return datetime.strptime(date, form).replace(tzinfo=UTC).timestamp()
+    return None

@@ -1,0 +1,1 @@
+"""Terms become moments, and moments become intervals, contrasts and regret."""

@@ -1,0 +1,148 @@
+"""An estimate with the sources of its error, so that paired differences have intervals too."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ope.inference.sums import Totals
+from ope.numerics.arrays import Floats
+
+Numbers = Floats | float
+
+# Set by calibration, as those in `luck` are.
+CANCELLING = 0.25  # of the credit, where steering offsets the rows' own error
+LEAN = 0.4
+TAIL, LONG_TAIL = 3.0, 2.3  # a few runs understate a skewness: it is multiplied, up to this much
+
+
+class Interval(NamedTuple):
+    value: Numbers
+    low: Numbers
+    high: Numbers
+
+    def times(self, factor: Numbers) -> "Interval":
+        ends = self.low * factor, self.high * factor
+        return Interval(self.value * factor, np.minimum(*ends), np.maximum(*ends))
+
+    def widened(self, below: Numbers, above: Numbers) -> "Interval":
+        """Negative amounts leave an end where it is."""
+        return Interval(
+            self.value, self.low - np.maximum(below, 0), self.high + np.maximum(above, 0)
+        )
+
+    def within(self, least: float, most: float) -> "Interval":
+        """Cut off what cannot be true, but never the estimate itself."""
+        low = np.minimum(np.clip(self.low, least, most), self.value)
+        return Interval(self.value, low, np.maximum(np.clip(self.high, least, most), self.value))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Arrays may have leading axes, which stand for separate quantities."""
+
+    value: Numbers
+    groups: Floats  # each group's contribution to the error
+    runs: Floats  # each replicate's distance from the value
+    independent: Numbers  # how many groups hold rows
+    hidden: Numbers = 0.0  # variance that neither of those shows
+    bias: Numbers = 0.0  # a size, not a direction
+    rise: Numbers = 0.0  # where events are too few to show it: how far one more would lift it
+    fall: Numbers = 0.0
+    # For each learner that was added or subtracted, how each group's luck steers its value.
+    added: tuple[Floats, ...] = ()
+    subtracted: tuple[Floats, ...] = ()
+
+    @classmethod
+    def ratio(cls, totals: Totals, numerator: int | list[int], denominator: int) -> Self:
+        """One sum over another, linearised. It is NaN where the denominator is 0."""
+        above = [part[..., np.atleast_1d(numerator)].sum(axis=-1) for part in totals]
+        below = [part[..., denominator] for part in totals]
+        size = below[0].sum(axis=-1, keepdims=True)
+        size = np.where(size > 0, size, np.nan)
+        value = above[0].sum(axis=-1, keepdims=True) / size
+        groups, runs = ((up - value * down) / size for up, down in zip(above, below, strict=True))
+        return cls(value[..., 0], groups, runs, np.count_nonzero(below[0], axis=-1))
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(
+            self.value + other.value,
+            self.groups + other.groups,
+            self.runs + other.runs,
+            np.maximum(self.independent, other.independent),
+            self.hidden + other.hidden,
+            self.bias + other.bias,
+            np.maximum(self.rise, other.rise),
+            np.maximum(self.fall, other.fall),
+            self.added + other.added,
+            self.subtracted + other.subtracted,
+        )
+
+    def __neg__(self) -> "Estimate":
+        return replace(
+            self,
+            value=-self.value,
+            groups=-self.groups,
+            runs=-self.runs,
+            rise=self.fall,
+            fall=self.rise,
+            added=self.subtracted,
+            subtracted=self.added,
+        )
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self + -other
+
+    @property
+    def row_variance(self) -> Floats:
+        """The log's sampling noise. It takes two groups to see any."""
+        count = np.where(np.asarray(self.independent) > 1, self.independent, np.nan)
+        return np.einsum("...g,...g->...", self.groups, self.groups) * count / (count - 1)
+
+    @property
+    def run_variance(self) -> Floats:
+        """Of one replicate."""
+        return (self.runs**2).sum(axis=-1) / max(self.runs.shape[-1] - 1, 1)
+
+    def _steered(self, learners: tuple[Floats, ...], sign: float) -> tuple[Numbers, Numbers]:
+        """The variance that steering adds, and how fast it grows with what the learners gain."""
+        variance: Numbers = 0.0
+        slope: Numbers = 0.0
+        for steering in learners:
+            shared = sign * (self.groups @ steering)
+            variance += steering @ steering + 2 * np.maximum(shared, CANCELLING * shared)
+            slope = np.maximum(slope, LEAN * np.sqrt(np.maximum(shared, 0)))
+        return variance, slope
+
+    def _run_cubes(self) -> Floats:
+        """The third moment of the replicates' mean."""
+        seen = (self.runs * self.runs**2).mean(axis=-1)
+        most = np.maximum(np.abs(seen), LONG_TAIL * self.run_variance**1.5)
+        return np.clip(TAIL * seen, -most, most) / self.runs.shape[-1] ** 2
+
+    def interval(self, confidence: Numbers) -> Interval:
+        replicates = self.runs.shape[-1]
+        (first, up), (second, down) = (
+            self._steered(self.added, 1),
+            self._steered(self.subtracted, -1),
+        )
+        from_rows, from_runs = self.row_variance + first + second, self.run_variance / replicates
+        variance = from_rows + from_runs + self.hidden
+        safe = np.where(variance > 0, variance, 1.0)
+        # Satterthwaite's degrees of freedom.
+        noise = (from_rows / safe) ** 2 / np.maximum(self.independent - 1, 1)
+        noise += (from_runs / safe) ** 2 / max(replicates - 1, 1)
+        t = stdtrit(1 / np.maximum(noise, 1e-6), 0.5 + confidence / 2)
+        # With a skewed error, the variance grows as the truth lies further out on the long side:
+        # by `slope` per unit. Solving for the distance gives Wilson's interval for rare clicks.
+        cubes = np.einsum("...g,...g,...g->...", self.groups, self.groups, self.groups)
+        slope = (cubes + self._run_cubes()) / safe
+
+        def reach(slope: Numbers) -> Floats:
+            half = t * t * slope / 2
+            return half + np.sqrt(half * half + t * t * variance) + self.bias
+
+        low = reach(np.maximum(np.maximum(-slope, down), self.fall))
+        high = reach(np.maximum(np.maximum(slope, up), self.rise))
+        return Interval(self.value, self.value - low, self.value + high)

@@ -1,0 +1,59 @@
+"""What the log's rewards are like, and what that adds to an estimate's error."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ope.data import Log
+from ope.inference import sums
+from ope.inference.estimate import Estimate
+from ope.inference.sums import Totals
+from ope.models import survey as columns
+from ope.models.survey import Survey
+from ope.numerics.arrays import Floats
+
+FEW_EVENTS = 20
+
+
+def effective_rows(totals: Totals) -> Floats:
+    """(Σ w)² / Σ w², in one replicate."""
+    return totals.total(sums.W) ** 2 / np.maximum(totals.total(sums.W2), np.finfo(float).tiny)
+
+
+@dataclass(frozen=True)
+class Rewards:
+    floor: float  # an event is a reward above this
+    event: float  # its mean height; NaN if the log shows none
+    two_valued: bool
+    limits: tuple[float, float]  # what no value can pass
+    variance: float
+    rounding: float  # a gap below this may be arithmetic's alone
+    action_means: Floats  # NaN where never logged
+
+    @classmethod
+    def of(cls, log: Log, survey: Survey) -> "Rewards":
+        by_action, total = survey.totals, survey.totals.sum(axis=0)
+        floor, event = 0.0, 1.0
+        if not log.binary:
+            floor, excess = log.reward_min, total[columns.R] - log.reward_min * total[columns.ROWS]
+            event = excess / total[columns.EVENTS] if total[columns.EVENTS] else np.nan
+        two_valued = log.binary or bool(np.isclose(event, log.reward_max - floor, atol=0))
+        limits = (0.0 if log.reward_min >= 0 else -np.inf, 1.0 if log.binary else np.inf)
+        first, second = total[[columns.W2R, columns.W2R2]] / total[columns.W2]
+        weight = np.where(by_action[:, columns.W] > 0, by_action[:, columns.W], np.nan)
+        means = by_action[:, columns.WR] / weight
+        rounding = 1e-12 * max(abs(log.reward_min), abs(log.reward_max))
+        return cls(floor, event, two_valued, limits, max(second - first**2, 0.0), rounding, means)
+
+    def events(self, totals: Totals, rows: Floats) -> tuple[Floats, Floats]:
+        """How many of a policy's effective rows have an event, and how many have none."""
+        weight = totals.total(sums.W)
+        mean = totals.total(sums.WR) / np.where(weight > 0, weight, np.inf)
+        share = np.nan_to_num((mean - self.floor) / self.event).clip(0, 1)
+        return rows * share, rows * (1 - share) if self.two_valued else rows
+
+    def allow_for_rarity(self, estimate: Estimate, totals: Totals, rows: Floats) -> Estimate:
+        """With few events the sums cannot show how far the next would move the estimate."""
+        jump = self.event / np.maximum(rows, 1)
+        rise, fall = (np.where(n < FEW_EVENTS, jump, 0.0) for n in self.events(totals, rows))
+        return replace(estimate, rise=rise, fall=fall)

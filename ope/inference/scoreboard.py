@@ -1,0 +1,182 @@
+"""From the policies' sums to values, regrets and paired differences."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ope.estimators.formulas import ESTIMATORS
+from ope.inference.benchmark import Contenders
+from ope.inference.estimate import Estimate, Interval
+from ope.inference.rewards import Rewards, effective_rows
+from ope.inference.steering import Luck, allow_roughly
+from ope.inference.sums import ACCEPTED, POINTS, Tally, Totals
+from ope.numerics.arrays import Floats
+from ope.policies.base import Learner, Policy
+
+FEWEST_REPLICATES = 4  # for an interval
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A policy, with its parameters resolved, and what became of it."""
+
+    policy: Policy
+    tally: Tally
+    frozen: Totals | None = None
+    stalled: bool = False
+    varied: bool = True  # whether its replicates differ enough to show the error
+    simulated: bool = False  # whether it learnt in a model of the log
+    unlogged: float = 0.0  # the share of rows on which it chose an action that the log lacks
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return self.policy.title
+
+    @property
+    def learns(self) -> bool:
+        return isinstance(self.policy, Learner)
+
+    @property
+    def has_interval(self) -> bool:
+        return self.varied and not self.stalled and self.unlogged == 0
+
+    @property
+    def accepted(self) -> float:
+        return float(self.tally.overall.total(ACCEPTED))
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    entry: Entry
+    # The best action is the best of these, each played always. None for any other benchmark.
+    contenders: tuple[Contenders, Totals] | None = None
+    unsettled: bool = False  # folds disagree on a choice that no contenders stand for
+    action: str | None = None  # if it is one action, and every fold chose the same
+
+
+@dataclass(frozen=True)
+class Scoreboard:
+    entries: list[Entry]
+    benchmark: Benchmark
+    logger: Tally
+    rewards: Rewards
+    luck: Luck | None  # for learners, given propensities
+    horizon: int
+    sign: float  # −1 for costs
+    estimators: tuple[str, ...]
+    confidence: float
+    _known: dict[tuple[int, str], Estimate] = field(default_factory=dict, init=False)
+
+    @property
+    def lead(self) -> str:
+        """The estimator that the verdict rests on."""
+        return min(self.estimators, key=lambda name: (name != "dr", name == "dm"))
+
+    def estimate(self, totals: Totals, estimator: str, trusted: bool = True) -> Estimate:
+        """Without `trusted` it has a value and no interval, nor has anything made from it."""
+        key = id(totals), estimator
+        if key not in self._known:
+            estimate = ESTIMATORS[estimator](totals)
+            if estimator != "dm":
+                rows, replicates = effective_rows(totals), totals.runs.shape[-2]
+                if estimator == "replay" and replicates > 1:
+                    rows = np.minimum(rows, replicates * totals.total(ACCEPTED))
+                estimate = self.rewards.allow_for_rarity(estimate, totals, rows)
+                # With no logged row that the policy would have chosen, only a model can speak.
+                unseen = np.where(rows > 0, 0.0, np.nan)
+                estimate = replace(estimate, value=estimate.value + unseen)
+            self._known[key] = estimate
+        return self._known[key] if trusted else replace(self._known[key], hidden=np.nan)
+
+    def of(self, entry: Entry, estimator: str) -> Estimate:
+        key = id(entry), estimator
+        if key not in self._known:
+            if entry.tally is self.logger:
+                estimator = "snips"  # its own mean, whatever the estimator
+            estimate = self.estimate(entry.tally.overall, estimator, entry.has_interval)
+            if entry.learns and self.luck and estimator != "dm":
+                uniform = self.estimate(self.luck.uniform, estimator)
+                estimate = self.luck.allow(estimate, uniform, entry.tally, entry.simulated)
+            if entry is self.benchmark.entry and self.benchmark.unsettled:
+                # Each fold's luck both picks for the others and is scored, at worst doubling it.
+                estimate = replace(estimate, hidden=estimate.hidden + estimate.row_variance)
+            self._known[key] = estimate
+        return self._known[key]
+
+    def frozen(self, entry: Entry) -> Estimate:
+        assert entry.frozen is not None
+        return self._part(entry, entry.frozen)
+
+    def by_segment(self, entry: Entry) -> Estimate:
+        return self._part(entry, entry.tally.segments)
+
+    def _part(self, entry: Entry, totals: Totals) -> Estimate:
+        """A rare event that would move the whole run's value would move a part's as well."""
+        part, whole = (
+            self.estimate(totals, self.lead, entry.has_interval),
+            self.of(entry, self.lead),
+        )
+        rise, fall = np.maximum(part.rise, whole.rise), np.maximum(part.fall, whole.fall)
+        return allow_roughly(replace(part, rise=rise, fall=fall))
+
+    @property
+    def logged(self) -> Estimate:
+        return self.estimate(self.logger.overall, "snips")
+
+    def value(self, estimate: Estimate) -> Interval:
+        return estimate.interval(self.confidence).within(*self.rewards.limits)
+
+    def difference(self, estimate: Estimate, comparisons: int = 1) -> Interval:
+        """`comparisons` share the chance of a miss between them."""
+        return self._possible(estimate.interval(1 - (1 - self.confidence) / comparisons))
+
+    def gain(self, estimate: Estimate) -> Estimate:
+        """Turned so that more is better."""
+        return estimate if self.sign > 0 else -estimate
+
+    def _possible(self, difference: Interval) -> Interval:
+        span = self.rewards.limits[1] - self.rewards.limits[0]
+        kept = (np.where(np.abs(x) <= self.rewards.rounding, 0.0, x)[()] for x in difference)
+        return Interval(*kept).within(-span, span)
+
+    def _benchmark_over(self, other: Estimate | None, estimator: str) -> Interval:
+        def lead(estimate: Estimate) -> Estimate:
+            return self.gain(estimate if other is None else estimate - other)
+
+        chosen = lead(self.of(self.benchmark.entry, estimator))
+        if self.benchmark.contenders is None:
+            return chosen.interval(self.confidence)
+        contenders, totals = self.benchmark.contenders
+        each = lead(self.estimate(totals, estimator))
+        return contenders.largest(each, chosen.value, self.confidence)
+
+    def benchmark_value(self) -> Interval:
+        return self._benchmark_over(None, self.lead).times(self.sign).within(*self.rewards.limits)
+
+    def regret(self, entry: Entry, estimator: str) -> Interval:
+        shortfall = self._benchmark_over(self.of(entry, estimator), estimator)
+        return self._possible(shortfall).times(self.horizon)
+
+    def curves(self, entry: Entry) -> tuple[Floats, Interval, Interval]:
+        """Steps; the mean reward up to each; and the cumulative regret. Scored by DR."""
+        progress = np.arange(1, POINTS + 1) / POINTS
+
+        def running(each: Entry) -> Estimate:
+            whole = self.of(each, self.lead)
+            estimate = allow_roughly(Estimate.ratio(each.tally.curve, 1, 0))
+            # One more event moves the mean of the first steps further than that of them all.
+            return replace(estimate, rise=whole.rise / progress, fall=whole.fall / progress)
+
+        def band(estimate: Estimate, whole: Interval) -> Interval:
+            """What only the whole run's interval allows for is added all along the curve."""
+            found = estimate.interval(self.confidence)
+            value, low, high = (np.asarray(each)[-1] for each in found)
+            below, above = whole.value - whole.low, whole.high - whole.value
+            return found.widened(below - (value - low), above - (high - value))
+
+        own, steps = running(entry), self.horizon * progress
+        value = band(own, self.value(self.of(entry, self.lead))).within(*self.rewards.limits)
+        shortfall = self.gain(running(self.benchmark.entry) - own)
+        regret = band(shortfall, self.regret(entry, self.lead).times(1 / self.horizon))
+        return steps, value, self._possible(regret).times(steps)

@@ -1,0 +1,55 @@
+"""Open Bandit Pipeline's `bandit_feedback` dict."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ope.errors import LogError
+from ope.io.staged import Parsed
+
+COLUMNS = {"action": "action", "reward": "reward", "pscore": "propensity", "position": "position"}
+OWN_KEYS = {"n_rounds", "n_actions", "action_context", "expected_reward", "pi_b"}
+
+
+def is_feedback(source: Mapping[Any, Any]) -> bool:
+    """Whether a mapping is such a dict, and not just columns by name."""
+    context = getattr(source.get("context"), "ndim", 1)
+    return bool(OWN_KEYS & source.keys()) or ("pscore" in source and context == 2)
+
+
+def read_feedback(source: Mapping[Any, Any]) -> Parsed:
+    """The expected rewards of synthetic data are the answer, so they are never read."""
+    arrays = {key: np.asarray(source[key]) for key in COLUMNS if source.get(key) is not None}
+    for key in ("action", "reward"):
+        if key not in arrays:
+            raise LogError(f"The feedback dict has no '{key}'. Give an array with one per round.")
+    rounds = arrays["action"].size
+    for key, values in arrays.items():
+        if values.shape != (rounds,):
+            raise LogError(
+                f"The feedback dict's '{key}' has shape {values.shape}. "
+                f"Give one value for each of the {rounds:,} rounds."
+            )
+    columns = [pl.Series(COLUMNS[key], values) for key, values in arrays.items()]
+    features = _matrix(source, "context", rounds)
+    names = [column.name for column in features] + ["position"] * ("position" in arrays)
+    defaults: dict[str, Any] = {"action": "action", "reward": "reward", "features": names or "none"}
+    if described := _matrix(source, "action_context", source.get("n_actions")):
+        actions = pl.Series("action", np.arange(len(described[0])))
+        defaults["action_table"] = pl.DataFrame([actions, *described])
+    return Parsed([pl.DataFrame(columns + features)], defaults)
+
+
+def _matrix(source: Mapping[Any, Any], key: str, rows: int | None) -> list[pl.Series]:
+    if source.get(key) is None:
+        return []
+    values = np.asarray(source[key], np.float64)
+    if values.ndim != 2 or rows not in (None, len(values)):
+        raise LogError(
+            f"The feedback dict's '{key}' has shape {values.shape}. "
+            f"Give a matrix with {rows or 'its'} rows, one for each "
+            f"{'round' if key == 'context' else 'action'}."
+        )
+    return [pl.Series(f"{key}_{index}", column) for index, column in enumerate(values.T)]

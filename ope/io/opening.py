@@ -1,0 +1,46 @@
+"""The choice of a reader."""
+
+from dataclasses import fields
+from typing import Any
+
+from ope.errors import LogError
+from ope.io.objects import open_object
+from ope.io.paths import input_paths, is_paths
+from ope.io.settings import check_applies, check_options
+from ope.io.source import Source
+from ope.settings.columns import LogOptions
+from ope.settings.files import FileOptions
+
+
+def open_source(source: Any, options: FileOptions) -> Source:
+    """Open any source that has rows. The caller closes the table."""
+    check_options(options)
+    roles = options if isinstance(options, LogOptions) else LogOptions()
+    # A recipe holds only the file options: the others may be large, or may not pickle.
+    own = FileOptions(**{each.name: getattr(options, each.name) for each in fields(FileOptions)})
+    table = _open(source, own, roles)
+    if not sum(table.part_rows) or not table.schema:
+        table.close()
+        raise LogError(f"There are no rows in {table.name}.")
+    table.notes = list(dict.fromkeys(table.notes))
+    if roles.reward and str(roles.reward).casefold() != table.defaults.get("reward"):
+        # That the format's own column is a cost says nothing of another.
+        table.defaults = {key: value for key, value in table.defaults.items() if key != "cost"}
+    return table
+
+
+def _open(source: Any, options: FileOptions, roles: LogOptions) -> Source:
+    if options.sql is not None:
+        from ope.io.sql import open_query
+
+        return open_query(source, options)
+    if not is_paths(source):
+        check_applies(options, "in-memory")
+        return open_object(source)
+    from ope.io.files import one_format, open_files
+
+    paths = input_paths(source)
+    kind = one_format(paths, options)
+    check_applies(options, kind)
+    lists = frozenset([str(roles.available).casefold()] if roles.available else [])
+    return open_files(source, paths, kind, options, lists)

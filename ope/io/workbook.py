@@ -1,0 +1,67 @@
+"""A spreadsheet's sheet, as a frame."""
+
+import logging
+from pathlib import Path
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from ope.errors import LogError, SettingError, listing
+from ope.io.cells import tidy
+from ope.io.header import SAMPLE_ROWS, find_header, refuse_totals
+from ope.numerics.arrays import Counts
+from ope.settings.files import FileOptions
+
+# With no handler, its remarks on empty columns would go to standard error.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
+
+
+def read_sheet(path: Path, options: FileOptions, notes: list[str]) -> tuple[pl.DataFrame, Counts]:
+    """The sheet's table, with its rows' numbers."""
+    book = fastexcel.read_excel(path.read_bytes())
+    sheet = _choose(book, options.sheet, path)
+
+    # The cells are read as text to find the table, then with their own types and full precision.
+    text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    text = tidy(text)
+    filled = np.flatnonzero([any(row) for row in text.iter_rows()])
+    filled = filled[filled >= (options.skip_rows or 0)]
+    filled = filled[: max(len(filled) - (options.skip_footer or 0), 0)]
+    head, tail = (
+        text[rows].fill_null("").rows() for rows in (filled[:SAMPLE_ROWS], filled[-SAMPLE_ROWS:])
+    )
+    header = find_header(head, options, str(path), notes)
+    rows = filled[header.start :]
+    if not len(rows):
+        return pl.DataFrame(), rows
+    if options.skip_footer is None:
+        refuse_totals(tail, f"row {rows[-1] + 1:,} of {path}")
+    first, count = int(rows[0]), int(rows[-1] - rows[0] + 1)
+    cells = book.load_sheet(
+        sheet, header_row=None, skip_rows=first, n_rows=count, schema_sample_rows=None
+    ).to_polars()
+    columns = [_whole(column).alias(name) for column, name in zip(cells, header.names, strict=True)]
+    return tidy(pl.DataFrame(columns)[rows - first]), rows + 1
+
+
+def _choose(book: fastexcel.ExcelReader, wanted: str | int | None, path: Path) -> str:
+    names = book.sheet_names
+    if wanted is None:
+        sheets = (book.load_sheet(name, header_row=None, n_rows=1) for name in names)
+        used = [sheet.name for sheet in sheets if sheet.total_height and sheet.visible == "visible"]
+        if len(used) > 1:
+            raise LogError(f"{path} has several sheets: {listing(used)}. Choose one with --sheet.")
+        return (used or names)[0]
+    known = {str(number): name for number, name in enumerate(names, 1)}
+    known |= {name.casefold(): name for name in names}
+    if (key := str(wanted).casefold()) not in known:
+        raise SettingError(f"{path} has no sheet '{wanted}'. --sheet can be: {listing(names)}.")
+    return known[key]
+
+
+def _whole(column: pl.Series) -> pl.Series:
+    """A spreadsheet keeps every number as a float."""
+    if column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all():
+        return column.cast(pl.Int64)
+    return column

@@ -1,0 +1,1 @@
+"""Array types, and the ways in which numba is used."""

@@ -1,0 +1,1 @@
+"""Learners that go by each action's rewards alone."""

@@ -1,0 +1,78 @@
+"""Exp3 (Auer, Cesa-Bianchi, Freund and Schapire 2002)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from ope.numerics.arrays import Floats
+from ope.policies.base import Learner, register
+from ope.policies.protocol import Decision, Feedback, Setup
+
+SPAN = 200.0  # weights stay within e^±SPAN of 1 where it matters, far inside a float's range
+
+
+class State(NamedTuple):
+    log_weight: Floats
+    weight: Floats  # their exponentials, so that a step costs one exp and not K
+    gamma: float
+
+
+@register("exp3")
+@dataclass(frozen=True)
+class Exp3(Learner):
+    """Exponential weights mixed with γ of uniform play; assumes nothing of the rewards.
+
+    The default is γ = min(1, √(K ln K / ((e − 1)·T))).
+    """
+
+    gamma: float | None = None
+
+    def check(self) -> None:
+        self.require(self.gamma is None or 0 < self.gamma <= 1, "gamma", "above 0 and at most 1")
+
+    def resolved(self, setup: Setup) -> Self:
+        k = max(setup.n_actions, 2)
+        tuned = math.sqrt(k * math.log(k) / ((math.e - 1) * setup.horizon))
+        return replace(self, gamma=self.gamma or min(1.0, tuned))
+
+    def start(self, setup: Setup) -> State:
+        assert self.gamma is not None
+        return State(np.zeros(setup.n_actions), np.ones(setup.n_actions), self.gamma)
+
+    @staticmethod
+    def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
+        available = decision.available
+        total = 0.0
+        offered = 0
+        for action in range(len(out)):
+            out[action] = state.weight[action] if available[action] else 0.0
+            total += out[action]
+            offered += available[action]
+        if total < math.exp(-SPAN):  # every action on offer is far behind one that is not
+            top = -math.inf
+            for action in range(len(out)):
+                top = max(top, state.log_weight[action]) if available[action] else top
+            total = 0.0
+            for action in range(len(out)):
+                out[action] = math.exp(state.log_weight[action] - top) if available[action] else 0.0
+                total += out[action]
+        exploit, floor = (1.0 - state.gamma) / total, state.gamma / offered
+        for action in range(len(out)):
+            out[action] = exploit * out[action] + floor if available[action] else 0.0
+
+    @staticmethod
+    def update(state: State, feedback: Feedback) -> None:
+        log_weight, action = state.log_weight, feedback.action
+        log_weight[action] += (
+            state.gamma * feedback.reward / (len(log_weight) * feedback.probability)
+        )
+        top = log_weight[action]
+        if top > SPAN:
+            for other in range(len(log_weight)):
+                log_weight[other] -= top
+                state.weight[other] = math.exp(log_weight[other])
+        else:
+            state.weight[action] = math.exp(top)

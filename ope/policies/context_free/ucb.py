@@ -1,0 +1,60 @@
+"""UCB1 (Auer, Cesa-Bianchi and Fischer 2002), and the same with a free constant."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from numpy.random import Generator
+
+from ope.numerics.arrays import Floats
+from ope.numerics.compiled import inline
+from ope.policies.base import register
+from ope.policies.choice import share_best
+from ope.policies.context_free.arms import Arms, IndexPolicy
+from ope.policies.protocol import Decision, Setup
+
+
+class State(NamedTuple):
+    arms: Arms
+    c: float
+
+
+@inline
+def indices(state: State, step: int, out: Floats) -> None:
+    """mean + c·√(ln t / N), and infinity for an untried action."""
+    log_t = math.log(step)
+    for action in range(len(out)):
+        pulls = state.arms.pulls[action]
+        bound = state.arms.mean[action] + state.c * math.sqrt(log_t / max(pulls, 1.0))
+        out[action] = bound if pulls > 0 else math.inf
+
+
+def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
+    indices(state, decision.step, out)
+    share_best(out, decision.available)
+
+
+@register("ucb1")
+@dataclass(frozen=True)
+class UCB1(IndexPolicy):
+    """The highest mean + √(2 ln t / N)."""
+
+    probabilities = staticmethod(probabilities)
+
+    def start(self, setup: Setup) -> State:
+        return State(self.new_arms(setup), math.sqrt(2.0))
+
+
+@register("ucb")
+@dataclass(frozen=True)
+class UCB(IndexPolicy):
+    """The highest mean + c·√(ln t / N)."""
+
+    c: float = 1.0
+    probabilities = staticmethod(probabilities)
+
+    def check(self) -> None:
+        self.require(self.c >= 0, "c", "0 or more")
+
+    def start(self, setup: Setup) -> State:
+        return State(self.new_arms(setup), self.c)

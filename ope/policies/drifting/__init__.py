@@ -1,0 +1,1 @@
+"""Learners that follow rewards which change over time."""

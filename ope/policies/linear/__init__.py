@@ -1,0 +1,1 @@
+"""Learners that model the reward from features."""

@@ -1,0 +1,46 @@
+"""Linear Thompson sampling (Agrawal and Goyal 2013), with one model per action."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ope.numerics.arrays import Codes, Floats
+from ope.policies.base import register
+from ope.policies.choice import share_best
+from ope.policies.linear.disjoint import LinearPolicy, Models, predict
+from ope.policies.protocol import Decision, Setup
+
+
+class State(NamedTuple):
+    models: Models
+    noise: float
+    order: Codes
+
+
+@register("lin-ts")
+@dataclass(frozen=True)
+class LinTS(LinearPolicy):
+    """One ridge model per action: the highest xᵀθ, θ ~ N(θ̂, noise²·A⁻¹)."""
+
+    noise: float = 0.5
+    pending: ClassVar[bool] = False  # type: ignore[misc]  # the draws already spread its pulls
+
+    def check(self) -> None:
+        super().check()
+        self.require(self.noise >= 0, "noise", "0 or more")
+
+    def start(self, setup: Setup) -> State:
+        return State(self.new_models(setup), self.noise, setup.draw_order.astype(np.int32))
+
+    @staticmethod
+    def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
+        models = state.models
+        predict(models, decision)
+        for action in state.order:
+            if decision.available[action]:  # xᵀθ is itself normal, so one draw is enough
+                spread = state.noise * math.sqrt(models.variances[action])
+                out[action] = models.means[action] + spread * rng.standard_normal()
+        share_best(out, decision.available)

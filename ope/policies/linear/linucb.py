@@ -1,0 +1,41 @@
+"""Disjoint LinUCB (Li, Chu, Langford and Schapire 2010)."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from numpy.random import Generator
+
+from ope.numerics.arrays import Floats
+from ope.policies.base import register
+from ope.policies.choice import share_best
+from ope.policies.linear.disjoint import LinearPolicy, Models, predict
+from ope.policies.protocol import Decision, Setup
+
+
+class State(NamedTuple):
+    models: Models
+    alpha: float
+
+
+@register("linucb")
+@dataclass(frozen=True)
+class LinUCB(LinearPolicy):
+    """One ridge model per action: the highest xᵀθ + α·√(xᵀA⁻¹x)."""
+
+    alpha: float = 1.0
+
+    def check(self) -> None:
+        super().check()
+        self.require(self.alpha >= 0, "alpha", "0 or more")
+
+    def start(self, setup: Setup) -> State:
+        return State(self.new_models(setup), self.alpha)
+
+    @staticmethod
+    def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
+        models = state.models
+        predict(models, decision)
+        for action in range(len(out)):
+            out[action] = models.means[action] + state.alpha * math.sqrt(models.variances[action])
+        share_best(out, decision.available)

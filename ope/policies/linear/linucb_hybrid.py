@@ -1,0 +1,144 @@
+"""Hybrid LinUCB (Li, Chu, Langford and Schapire 2010): reward = φᵀβ + xᵀθ of the action.
+
+Each action regresses both the reward and φ on its own x. The shared β is then a ridge regression
+of what is left of the reward on what is left of φ, which gives the paper's index with rank-one
+updates only.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ope.numerics.arrays import Floats
+from ope.numerics.compiled import inline
+from ope.policies.base import register
+from ope.policies.choice import share_best
+from ope.policies.linear import joint, ridge
+from ope.policies.linear.disjoint import LinearPolicy, Models, place, predict
+from ope.policies.linear.joint import Joint, add_scaled
+from ope.policies.linear.terms import Terms, new_terms, place_action, place_context, term_counts
+from ope.policies.protocol import Decision, Feedback, Setup
+
+own_chosen, own_update = inline(LinearPolicy.chosen), inline(LinearPolicy.update)
+
+
+class State(NamedTuple):
+    models: Models
+    terms: Terms
+    shared: Joint
+    coupling: Floats  # actions × len(x) × len(φ), padded: the regression of φ on x
+    width_coupling: Floats  # the same, with awaited pulls if `pending`
+    work: Floats  # 2 × len(x)
+
+
+@inline
+def leave_residual(state: State, coupling: Floats, action: int, features: Floats) -> None:
+    """Write x, and as φ the part of it that x does not explain. The context is in place."""
+    inputs = state.models.inputs
+    place(inputs, inputs.action_at, features)
+    place_action(state.terms, state.shared, action, features)
+    phi, explained = state.shared.phi, state.shared.work
+    joint.expand(state.shared, action)
+    joint.combine(inputs.x, coupling[action], 0, len(phi), explained)
+    add_scaled(phi, explained, -1.0)
+
+
+@inline
+def couple(
+    state: State, root: Floats, coupling: Floats, action: int, context: Floats, features: Floats
+) -> float:
+    """Add a row to the regression of φ on x. Leave its weighted residual, and return the weight."""
+    inputs, phi = state.models.inputs, state.shared.phi
+    place(inputs, inputs.context_at, context)
+    place_context(state.terms, state.shared, context)
+    leave_residual(state, coupling, action, features)
+    weight = 1.0 / math.sqrt(1.0 + ridge.multiply(root, inputs.x, state.work[0]))
+    ridge.multiply_transposed(root, state.work[0], state.work[1])
+    for i in range(len(phi)):
+        phi[i] *= weight
+    for i in range(len(inputs.x)):
+        add_scaled(coupling[action, i][: len(phi)], phi, weight * state.work[1, i])
+    return weight
+
+
+@inline
+def index(state: State, action: int, features: Floats) -> float:
+    models, shared = state.models, state.shared
+    leave_residual(state, state.coupling, action, features)
+    mean = models.means[action] + ridge.dot(shared.phi, shared.theta)
+    if shared.pending:
+        leave_residual(state, state.width_coupling, action, features)
+    variance = models.variances[action] + joint.variance(shared, shared.inverse)
+    return mean + shared.alpha * math.sqrt(variance)
+
+
+@inline
+def indices(state: State, decision: Decision, out: Floats) -> None:
+    models, shared = state.models, state.shared
+    same_terms = len(decision.context) + decision.action_features.shape[1] == 0
+    if not (same_terms and shared.fresh[0]):
+        predict(models, decision)
+        place_context(state.terms, shared, decision.context)
+        for action in range(len(out)):
+            if same_terms or decision.available[action]:
+                shared.scores[action] = index(state, action, decision.action_features[action])
+        shared.fresh[0] = True
+    for action in range(len(out)):
+        out[action] = shared.scores[action]
+
+
+@register("linucb-hybrid")
+@dataclass(frozen=True)
+class HybridLinUCB(LinearPolicy):
+    """LinUCB with a shared model, plus a model for each action.
+
+    The shared part is that of linucb-shared, and each action's own part that of linucb.
+    `ridge`, `intercept` and `standardize` apply to the own part. With many actions, raise `ridge`
+    so that each is expected to differ little from the shared model.
+    """
+
+    alpha: float = 1.0
+    shared_ridge: float = 1.0
+    terms: int = 64
+
+    def check(self) -> None:
+        super().check()
+        self.require(self.alpha >= 0, "alpha", "0 or more")
+        self.require(self.shared_ridge > 0, "shared_ridge", "above 0")
+        self.require(self.terms >= 8, "terms", "at least 8")
+
+    def state_bytes(self, setup: Setup) -> int:
+        u, v = term_counts(setup, self.terms)
+        coupling = 8 * setup.n_actions * (2 * joint.padded(u * v) * self.width(setup) + u)
+        return super().state_bytes(setup) + joint.joint_bytes(setup.n_actions, u, v) + coupling
+
+    def start(self, setup: Setup) -> State:
+        terms, shared = new_terms(setup, self.terms, self.shared_ridge, self.alpha, self.pending)
+        width = self.width(setup)
+        coupling = np.zeros((setup.n_actions, width, joint.padded(len(shared.phi))))
+        awaited = coupling.copy() if shared.pending else coupling
+        return State(self.new_models(setup), terms, shared, coupling, awaited, np.zeros((2, width)))
+
+    @staticmethod
+    def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
+        indices(state, decision, out)
+        share_best(out, decision.available)
+
+    @staticmethod
+    def chosen(state: State, decision: Decision, action: int) -> None:
+        if state.shared.pending:
+            root, features = state.models.widths[action], decision.action_features[action]
+            couple(state, root, state.width_coupling, action, decision.context, features)
+            joint.narrow(state.shared, state.shared.inverse)
+            own_chosen(state, decision, action)
+
+    @staticmethod
+    def update(state: State, feedback: Feedback) -> None:
+        own, action, features = state.models.ridges, feedback.action, feedback.action_features
+        weight = couple(state, own.root[action], state.coupling, action, feedback.context, features)
+        left = feedback.reward - ridge.dot(own.theta[action], state.models.inputs.x)
+        joint.learn(state.shared, weight * left)
+        own_update(state, feedback)

@@ -1,0 +1,83 @@
+"""LinUCB with one θ for all actions (Chu, Li, Reyzin and Schapire 2011)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from numpy.random import Generator
+
+from ope.numerics.arrays import Floats
+from ope.policies.base import Learner, register
+from ope.policies.choice import share_best
+from ope.policies.linear import joint
+from ope.policies.linear.joint import Joint
+from ope.policies.linear.linucb import LinUCB
+from ope.policies.linear.terms import Terms, new_terms, place_action, place_context, term_counts
+from ope.policies.protocol import Decision, Feedback, Setup
+
+
+class State(NamedTuple):
+    terms: Terms
+    model: Joint
+
+
+@register("linucb-shared")
+@dataclass(frozen=True)
+class SharedLinUCB(Learner):
+    """LinUCB with one model, on action features × context features.
+
+    φ = (1, action features) ⊗ (1, context), folded to at most `terms` numbers. Actions that have
+    no features are told apart by indicators, which makes it linucb.
+    """
+
+    contextual: ClassVar[bool] = True
+    alpha: float = 1.0
+    ridge: float = 1.0
+    terms: int = 256
+    pending: bool = True
+
+    def check(self) -> None:
+        self.require(self.alpha >= 0, "alpha", "0 or more")
+        self.require(self.ridge > 0, "ridge", "above 0")
+        self.require(self.terms >= 8, "terms", "at least 8")
+
+    def resolved(self, setup: Setup) -> Learner:  # type: ignore[override]
+        if term_counts(setup, self.terms)[0] > 1:
+            return self
+        parameters = self.parameters()
+        del parameters["terms"]
+        return LinUCB(label=self.title, **parameters)
+
+    def state_bytes(self, setup: Setup) -> int:
+        counts = term_counts(setup, self.terms)
+        return joint.joint_bytes(setup.n_actions, *counts) + 8 * setup.n_actions * counts[0]
+
+    def start(self, setup: Setup) -> State:
+        return State(*new_terms(setup, self.terms, self.ridge, self.alpha, self.pending))
+
+    @staticmethod
+    def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
+        terms, model = state
+        per_row = len(terms.own.slot) > 0
+        place_context(terms, model, decision.context)
+        for action in range(len(out) if per_row else 0):
+            if decision.available[action]:
+                place_action(terms, model, action, decision.action_features[action])
+        joint.indices(model, len(model.v) == 1 and not per_row, out)
+        share_best(out, decision.available)
+
+    @staticmethod
+    def chosen(state: State, decision: Decision, action: int) -> None:
+        terms, model = state
+        if model.pending:
+            place_context(terms, model, decision.context)
+            place_action(terms, model, action, decision.action_features[action])
+            joint.expand(model, action)
+            joint.narrow(model, model.inverse)
+
+    @staticmethod
+    def update(state: State, feedback: Feedback) -> None:
+        terms, model = state
+        place_context(terms, model, feedback.context)
+        place_action(terms, model, feedback.action, feedback.action_features)
+        joint.expand(model, feedback.action)
+        joint.learn(model, feedback.reward)

@@ -1,0 +1,1 @@
+"""What to run, and where: on threads, or on Dask."""

@@ -1,0 +1,91 @@
+"""Everything that a pass over the log needs. It pickles small, as a recipe."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ope.data import Batch, Log
+from ope.estimators.scores import Facts, facts_of
+from ope.inference.sums import Shape
+from ope.models.reward import RewardModel
+from ope.models.survey import Timeline
+from ope.numerics.arrays import Counts, Floats
+from ope.replay.agent import new_rows
+from ope.replay.horizon import Horizon
+from ope.replay.loop import Rows
+from ope.replay.orders import Ordering
+
+
+@dataclass(frozen=True)
+class Delays:
+    """How many steps each row's feedback takes."""
+
+    longest: int
+    timeline: Timeline | None = None  # if the delays come from a reward-time column
+    steps: int = 0  # the horizon, which that timeline spans
+
+    @classmethod
+    def from_reward_times(cls, log: Log, timeline: Timeline, steps: int) -> "Delays":
+        unbounded = cls(steps, timeline, steps)
+        longest = max(np.nanmax(unbounded._lags(batch), initial=0) for batch in log.batches())
+        return cls(int(longest), timeline, steps)
+
+    def _lags(self, batch: Batch) -> Floats:
+        assert self.timeline and batch.time is not None and batch.reward_time is not None
+        share = self.timeline.share_before
+        return np.round((share(batch.reward_time) - share(batch.time)) * self.steps)
+
+    def of(self, batch: Batch) -> Counts:
+        if self.timeline is None:
+            return np.array([self.longest], dtype=np.int64)
+        # No time usually means no click, which is known only once the longest wait is over.
+        lags = np.nan_to_num(self._lags(batch), nan=self.longest)
+        return lags.clip(0, self.longest).astype(np.int64)
+
+
+class Block(NamedTuple):
+    rows: Rows
+    facts: Facts
+
+    @property
+    def size(self) -> int:
+        return len(self.rows.records)
+
+
+@dataclass(frozen=True)
+class Job:
+    log: Log  # the rows that are scored
+    warm: Log | None  # the rows that learners see first
+    horizon: Horizon
+    ordering: Ordering
+    model: RewardModel
+    shape: Shape
+    delays: Delays
+    contextual: bool  # whether any learner reads features
+    holdout: float
+    seed: int
+
+    def rng(self, *stream: int) -> np.random.Generator:
+        """Every random stream comes from the seed and its place in the run, never from a thread."""
+        return np.random.default_rng([self.seed, *stream])
+
+    @property
+    def context(self) -> bool:
+        return self.contextual or self.model.contextual
+
+    def block(self, batch: Batch, rate: float) -> Block:
+        predictions = self.model.predict(batch)
+        rows = new_rows(
+            self.shape.actions,
+            action=batch.action,
+            reach=np.nan_to_num(rate / batch.propensity, copy=False),
+            rewards=batch.reward[:, None],
+            delay=self.delays.of(batch),
+            context=batch.context if self.contextual else None,
+            action_features=batch.action_features if self.contextual else None,
+            available=batch.available,
+            model=predictions.table,
+            model_row=predictions.row,
+        )
+        return Block(rows, facts_of(batch, predictions, self.shape.thresholds))

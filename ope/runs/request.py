@@ -1,0 +1,53 @@
+"""A call's arguments, checked as far as they can be before the log is read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ope.data import Log
+from ope.errors import SettingError, listing, suggestion
+from ope.estimators.formulas import ESTIMATORS
+from ope.inference.bounds import BOUNDS
+from ope.policies.base import REGISTRY, Policy
+from ope.policies.resolve import as_policies, as_policy
+from ope.runs.passes import BENCHMARKS
+from ope.settings.run import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Any
+    settings: Settings
+    policies: list[Policy]  # empty for the default ones, which depend on the log
+    benchmark: Policy | str
+
+    @classmethod
+    def of(cls, source: Any, options: Mapping[str, Any]) -> Self:
+        source, settings = Settings.of(source, options)
+        return cls.checked(source, settings, settings.policies)
+
+    @classmethod
+    def checked(cls, source: Any, settings: Settings, policies: Iterable[Any]) -> Self:
+        _require_known("estimator", settings.estimators, ESTIMATORS)
+        _require_known("--bounds method", settings.bounds, BOUNDS)
+        # A user's function is handed the kind of frame that the user handed in.
+        wants_pandas = type(source).__module__.startswith("pandas")
+        benchmark = settings.benchmark
+        if isinstance(benchmark, str) and ":" not in benchmark:
+            benchmark = benchmark.strip().lower().replace("_", "-")
+            if benchmark not in REGISTRY:
+                _require_known("benchmark or policy", [benchmark], BENCHMARKS)
+        if benchmark not in BENCHMARKS:
+            benchmark = as_policy(benchmark, wants_pandas)
+        return cls(source, settings, as_policies(policies, wants_pandas), benchmark)
+
+    def require_propensity(self, log: Log) -> None:
+        if log.options.propensity != "estimate" and tuple(self.settings.estimators) != ("dm",):
+            log.require_propensity()
+
+
+def _require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, known)
+            raise SettingError(f"There is no {kind} '{name}'.{hint} Choose from {listing(known)}.")

@@ -1,0 +1,114 @@
+"""The entries that need no replay: fixed policies, the named benchmarks and the logger."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from ope.data import CLUSTERS, FOLDS, GROUPS
+from ope.errors import SettingError
+from ope.inference.benchmark import Contenders, greedy
+from ope.inference.bounds import Grid, bounds
+from ope.inference.scoreboard import Benchmark, Entry
+from ope.inference.sums import (
+    ACCEPTED,
+    ACCEPTED_R,
+    CORRECTION,
+    MODEL,
+    ROWS,
+    W2,
+    WR,
+    Sums,
+    Tally,
+    Totals,
+    W,
+)
+from ope.models.reward import MeanModel
+from ope.numerics.arrays import Floats
+from ope.policies.base import Policy
+from ope.policies.fixed.rules import FixedPolicy, Rule, Uniform
+from ope.runs.fixed import FixedSums, score_part
+from ope.runs.plan import Plan
+from ope.runs.workers import Threads
+
+
+def score_fixed(
+    plan: Plan, workers: Threads, sign: float
+) -> tuple[list[tuple[Policy, Entry]], Benchmark | None, Tally]:
+    """The fixed policies' entries, the benchmark if it is one of the named ones, and the logger."""
+    job, log, name = plan.job, plan.job.log, plan.benchmark
+    policies = [each for each in (*plan.policies, name) if isinstance(each, FixedPolicy)]
+    if plan.learners and not any(isinstance(each, Uniform) for each in policies):
+        policies.append(Uniform())  # learners' intervals are measured against it
+    rules: list[Rule] = [policy.bind(log) for policy in policies]
+    means = MeanModel.of(plan.survey)
+    # Without features, the best that a model can do is the best action.
+    one_action = name == "best-action" or (name == "best-model" and not job.model.contextual)
+    contenders = Contenders.of(plan.survey, sign) if one_action and not log.has_available else None
+    actions = contenders.actions if contenders else np.zeros(0, dtype=np.int32)
+    # Where each fold's best action is a contender, its sums spare the benchmark a pass of its own.
+    winners = sign * means.means == (sign * means.means).max(axis=1, keepdims=True)
+    picked = winners[:, actions].any(axis=1).all() and winners.sum() == FOLDS
+    spared = picked and job.ordering.order != "time" and not len(job.shape.thresholds)
+    if name in ("best-action", "best-model") and not spared:
+        rules.append(greedy(means if one_action else job.model, sign))
+    grid = _grid(plan)
+    parts = workers.map("Scoring", partial(score_part, job, rules, actions, grid), range(log.parts))
+    sums = reduce(FixedSums.add, parts)
+    if spared:
+        groups = np.arange(GROUPS)
+        own = sums.contenders[winners[:, actions].argmax(axis=1)[groups % FOLDS], groups]
+        sums.rules.append(_untimed(plan, own, own[:, MODEL] + own[:, CORRECTION]))
+
+    def entry(index: int, policy: Policy) -> Entry:
+        found = {
+            method: bounds(method, grid, sums.tables[index], plan.settings.confidence)
+            for method in plan.settings.bounds
+            if grid and any(policy is each for each in plan.policies)
+        }
+        tally = Tally.of_fixed(sums.rules[index], job.horizon.rate)
+        unlogged = sums.unlogged[index] / log.rows if index < len(policies) else 0.0
+        return Entry(policy, tally, unlogged=unlogged, bounds=found)
+
+    logger, benchmark = _logger(plan, sums), None
+    if name == "logged":
+        benchmark = Benchmark(Entry(Policy(label="logged"), logger))
+    elif isinstance(name, str):
+        sums.contenders[..., [ACCEPTED, ACCEPTED_R]] = sums.contenders[..., [W, WR]]
+        rankings, chosen = np.argsort(means.means, axis=1), np.flatnonzero(winners.any(axis=0))
+        benchmark = Benchmark(
+            entry(len(policies), Policy(label=name)),
+            (contenders, Totals.of(sums.contenders)) if contenders else None,
+            unsettled=one_action and not contenders and bool((rankings != rankings[0]).any()),
+            action=log.actions[chosen[0]] if contenders and len(chosen) == 1 else None,
+        )
+    return [(policy, entry(i, policy)) for i, policy in enumerate(policies)], benchmark, logger
+
+
+def _logger(plan: Plan, sums: FixedSums) -> Tally:
+    """The logger as a fixed policy whose weights are all 1."""
+    cells = plan.job.shape.zeros().cells
+    cells[:, [ROWS, W, W2]] = sums.logger[:, [0]]
+    cells[:, WR] = sums.logger[:, 1]
+    return Tally.of_fixed(_untimed(plan, cells, cells[:, WR]), 1.0)
+
+
+def _untimed(plan: Plan, cells: Floats, scores: Floats) -> Sums:
+    """Sums whose curve is one period, as they do not say when each row came."""
+    sums = plan.job.shape.zeros()._replace(cells=cells)
+    sums.curve[0] = np.column_stack([cells[:, ROWS], scores]).reshape(-1, CLUSTERS, 2).sum(axis=0)
+    return sums
+
+
+def _grid(plan: Plan) -> Grid | None:
+    log, settings = plan.job.log, plan.settings
+    if not settings.bounds:
+        return None
+    log.require_propensity()
+    if log.options.unit or log.weighted:
+        raise SettingError(
+            "--bounds needs independent rows of equal weight: no --unit or --weight."
+        )
+    if not any(isinstance(policy, FixedPolicy) for policy in plan.policies):
+        raise SettingError("--bounds is for fixed policies, and none was given. Add -p uniform.")
+    low, high = plan.setup.reward_range
+    return Grid.of(log.min_propensity, min(low, log.reward_min), max(high, log.reward_max))

@@ -1,0 +1,1 @@
+"""Every option, declared and checked once. Importing these loads nothing heavy."""
