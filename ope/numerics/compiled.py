@@ -1,26 +1,32 @@
 """The ways in which numba is used here."""
 
 from collections.abc import Callable
-from functools import cache
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable, typeof_impl
 from numpy.typing import NDArray
 
 from ope.numerics.arrays import Codes, read_only
+from ope.numerics.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
+_INLINED: set[Callable[..., Any]] = set()
 
 
 def kernel(function: F, **options: Any) -> F:
-    """Compile on first call, without the GIL, and keep the machine code between runs."""
+    """Compile on first call, without the GIL, and keep the machine code between runs.
+
+    It may be a closure over `inline` functions, constants and tuples of these, at any depth.
+    A tuple of functions is indexed by a literal, or looped over with `numba.literal_unroll`.
+    """
     options = {"nogil": True, "error_model": "numpy", **options}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no writable cache folder
-        return cast(F, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    compiled._cache = KernelCache(function, options)
+    return cast(F, compiled)
 
 
 def bare_kernel(function: F) -> F:
@@ -29,17 +35,18 @@ def bare_kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """Leave a plain Python function that compiled code may also call, and inlines.
-
-    A loop that closes over such functions can be cached; one over `njit` functions cannot.
-    """
-    _register(function)
+    """Leave a plain Python function that compiled code may also call, and inlines."""
+    if function not in _INLINED:
+        _INLINED.add(register_jitable(forceinline=True, error_model="numpy")(function))
     return function
 
 
-@cache
-def _register(function: Callable[..., Any]) -> None:
-    register_jitable(forceinline=True, error_model="numpy")(function)
+@typeof_impl.register(FunctionType)
+def _type_of(function: FunctionType, context: Any) -> Any:
+    """numba knows an `inline` function on its own, but needs this to find one in a tuple."""
+    if function in _INLINED:
+        return cpu_target.typing_context._get_global_type(function)
+    return typeof_impl.dispatch(object)(function, context)
 
 
 def take_codes(table: NDArray[Any], codes: Codes) -> NDArray[Any]:
