@@ -36,7 +36,7 @@ def with_flags(keys: Iterable[str], panels: bool = True, **helps: str) -> Callab
 def _parameter(key: str, text: str | None, panels: bool) -> inspect.Parameter:
     flag, default = Settings.flags()[key], getattr(Settings, key)
     if text is None:
-        has_default = default not in (None, ()) and flag.kind is not bool and not flag.repeatable
+        has_default = default not in (None, ()) and flag.metavar and not flag.repeatable
         text = f"{flag.help} Default: {default}." if has_default else flag.help
     option = typer.Option(
         *flag.names or ["--" + key.replace("_", "-")],
@@ -45,7 +45,7 @@ def _parameter(key: str, text: str | None, panels: bool) -> inspect.Parameter:
         show_default=False,
         rich_help_panel=flag.panel if panels else None,
     )
-    kind: Any = bool if flag.kind is bool else list[str] if flag.repeatable else str
+    kind: Any = bool if flag.metavar is None else list[str] if flag.repeatable else str
     annotation = Annotated[kind | None, option]
     return inspect.Parameter(
         key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

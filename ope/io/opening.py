@@ -6,7 +6,7 @@ from typing import Any
 from ope.errors import LogError
 from ope.io.objects import open_object
 from ope.io.paths import input_paths, is_paths
-from ope.io.settings import check_applies, check_options
+from ope.io.settings import check_applies
 from ope.io.source import Source
 from ope.settings.columns import LogOptions
 from ope.settings.files import FileOptions
@@ -14,7 +14,6 @@ from ope.settings.files import FileOptions
 
 def open_source(source: Any, options: FileOptions) -> Source:
     """Open any source that has rows. The caller closes the table."""
-    check_options(options)
     roles = options if isinstance(options, LogOptions) else LogOptions()
     # A recipe holds only the file options: the others may be large, or may not pickle.
     own = FileOptions(**{each.name: getattr(options, each.name) for each in fields(FileOptions)})

@@ -1,10 +1,7 @@
 """The file options, checked."""
 
-from numbers import Integral
-
-from ope.errors import LimitError, SettingError
-from ope.limits import MAX_FEATURES
-from ope.settings.files import FORMATS, FileOptions
+from ope.errors import SettingError
+from ope.settings.files import FileOptions
 
 DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -21,32 +18,6 @@ APPLIES = {
     "ragged_rows": ("csv",),
     "sheet": ("xlsx",),
 }
-
-
-def check_options(options: FileOptions) -> None:
-    """Refuse values that make no sense for any file."""
-    choices = {"input_format": FORMATS, "decimal": DECIMALS, "ragged_rows": ("skip", "pad")}
-    for name, allowed in choices.items():
-        if (value := getattr(options, name)) not in (None, *allowed):
-            words = ", ".join(word for word in allowed if len(word) > 1)
-            raise SettingError(f"{_flag(name)} cannot be {value!r}. Choose from: {words}.")
-    for name, least in {"skip_rows": 0, "skip_footer": 0, "hash_width": 1}.items():
-        value = getattr(options, name)
-        if (least or value is not None) and not (
-            isinstance(value, Integral) and least <= int(value)
-        ):
-            raise SettingError(f"{_flag(name)} must be a whole number from {least}, not {value!r}.")
-    if options.hash_width > MAX_FEATURES:
-        raise LimitError(f"--hash-width can be at most {MAX_FEATURES:,}.")
-    mark = separator(options)
-    if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-        raise SettingError(f"--separator cannot be {mark!r}. Give one character, tab or space.")
-    try:
-        b"ab".decode(options.encoding or "ascii", "ignore")
-    except (LookupError, TypeError, ValueError):
-        raise SettingError(
-            f"--encoding {options.encoding} is not known. Try utf-8, cp1251 or shift_jis."
-        ) from None
 
 
 def check_applies(options: FileOptions, kind: str) -> None:

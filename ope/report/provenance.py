@@ -92,7 +92,7 @@ def command_for(verb: str, source: Any, settings: Settings) -> str:
         if field.name in INCIDENTAL or _text(value) == _text(field.default):
             continue
         name = flag.names[0] if flag.names else "--" + field.name.replace("_", "-")
-        if flag.kind is bool:
+        if flag.metavar is None:
             words.append(name)
             continue
         texts = [str(each) for each in _text(value if isinstance(value, list | tuple) else [value])]

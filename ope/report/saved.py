@@ -2,73 +2,83 @@
 
 import json
 import os
-from dataclasses import dataclass
+import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
+
+import msgspec
 
 from ope.errors import SettingError
 from ope.report.document import SCHEMA_VERSION, Document
 
 REMEDY = "Write a report with: ope evaluate LOG -o report.json"
 
-
-@dataclass(frozen=True)
-class _OrNull:
-    shape: Any
-
-
-_FIGURE = _OrNull(float)
+Integer = Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)]
+Number = Integer | float
+Figure = Number | None
 
 
-def _interval(name: str, shape: Any = _FIGURE) -> dict[str, Any]:
-    return dict.fromkeys([name, f"{name}_low", f"{name}_high"], shape)
+def _record(**fields: Any) -> Any:
+    return TypedDict("Record", fields)  # type: ignore[operator]
 
 
-_POLICY = {"policy": str}
-_LIFT = _POLICY | dict.fromkeys(["difference", "low", "high"], _FIGURE)
-_RESULT = _POLICY | {"estimator": str, "horizon": int, "accepted": _FIGURE, "ess": _FIGURE}
-_RESULTS = [_RESULT | _interval("value") | _interval("regret")]
-_CURVE = _interval("value", [_FIGURE]) | _interval("regret", [_FIGURE])
-_ACTION = {"action": str, "rows": int, "events": int, "ess": _FIGURE, "mean_reward": _FIGURE}
+def _rows(**fields: Any) -> Any:
+    return list[_record(**fields)]  # type: ignore[misc]
 
-# What the views read. Other fields are kept as they are. The key `str` stands for any key.
-_SHAPE = {
-    "log": {"name": str, "rows": int, "dropped": int, "direction": str, "features_guessed": bool}
-    | dict.fromkeys(["actions", "features", "notes"], [str])  # noqa: RUF024
-    | _interval("logged_value"),
-    "replay": {"estimator": str, "acceptance_rate": float}
-    | dict.fromkeys(["horizon", "warm_rows", "longest_delay"], int),
-    "policies": [_POLICY | {"learns": bool}],
-    "benchmark": {"name": str} | _interval("value"),
-    "results": _RESULTS,
-    "lifts": [_LIFT],
-    "frozen": [_POLICY | {"after_steps": int} | _interval("value")],
-    "extrapolated": _RESULTS,
-    "bounds": [_POLICY | {"method": str, "value_low": _FIGURE, "value_high": _FIGURE}],
-    "segments": [
-        _LIFT
-        | {"segment": str, "rows": int, "logged_value": _FIGURE, "hurts": bool}
-        | _interval("value")
-    ],
-    "curves": [_POLICY | {"steps": [float], "shares": {str: [_FIGURE]}} | _CURVE],
-    "support": {
-        "largest_weight": _FIGURE,
-        "weights": _OrNull({"edges": [float], "shares": [_FIGURE]}),
-        "actions": [_ACTION],
-    },
-    "tuning": [_POLICY | {"value": _FIGURE, "chosen": bool}],
-    "verdict": {"best": _OrNull(str), "text": str},
-    "gate": _OrNull({"passed": bool, "text": str}),
-    "warnings": [{"code": str, "policy": _OrNull(str), "message": str}],
-    "settings": {
-        "confidence": float,
-        "replicates": int,
-        "batch": int,
-        "order": str,
-        "version": str,
-    },
-    "command": str,
-}
+
+def _interval(name: str, kind: Any = Figure) -> dict[str, Any]:
+    return dict.fromkeys([name, f"{name}_low", f"{name}_high"], kind)
+
+
+_VALUE, _REGRET = _interval("value"), _interval("regret")
+_LIFT = {"policy": str, "difference": Figure, "low": Figure, "high": Figure}
+_RESULTS = _rows(
+    policy=str, estimator=str, horizon=Integer, accepted=Figure, ess=Figure, **_VALUE, **_REGRET
+)
+_CURVE = _interval("value", list[Figure]) | _interval("regret", list[Figure])
+
+# What the views read; other fields are kept as they are. A field that older reports lack is
+# declared as `NotRequired[...]`.
+_REPORT = _record(
+    log=_record(
+        name=str,
+        rows=Integer,
+        dropped=Integer,
+        direction=str,
+        features_guessed=bool,
+        actions=list[str],
+        features=list[str],
+        notes=list[str],
+        **_interval("logged_value"),
+    ),
+    replay=_record(
+        estimator=str,
+        acceptance_rate=Number,
+        horizon=Integer,
+        warm_rows=Integer,
+        longest_delay=Integer,
+    ),
+    policies=_rows(policy=str, learns=bool),
+    benchmark=_record(name=str, **_VALUE),
+    results=_RESULTS,
+    lifts=_rows(**_LIFT),
+    frozen=_rows(policy=str, after_steps=Integer, **_VALUE),
+    extrapolated=_RESULTS,
+    bounds=_rows(policy=str, method=str, value_low=Figure, value_high=Figure),
+    segments=_rows(**_LIFT, segment=str, rows=Integer, logged_value=Figure, hurts=bool, **_VALUE),
+    curves=_rows(policy=str, steps=list[Number], shares=dict[str, list[Figure]], **_CURVE),
+    support=_record(
+        largest_weight=Figure,
+        weights=_record(edges=list[Number], shares=list[Figure]) | None,
+        actions=_rows(action=str, rows=Integer, events=Integer, ess=Figure, mean_reward=Figure),
+    ),
+    tuning=_rows(policy=str, value=Figure, chosen=bool),
+    verdict=_record(best=str | None, text=str),
+    gate=_record(passed=bool, text=str) | None,
+    warnings=_rows(code=str, policy=str | None, message=str),
+    settings=_record(confidence=Number, replicates=Integer, batch=Integer, order=str, version=str),
+    command=str,
+)
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:
@@ -87,29 +97,21 @@ def read_document(path: str | os.PathLike[str]) -> Document:
             f"{path} is a version {version} report, and this ope reads up to version "
             f"{SCHEMA_VERSION}. Upgrade ope."
         )
-    if fault := _misfit(document, _SHAPE, "") or _mismatch(document):
+    if fault := _misfit(document) or _mismatch(document):
         raise SettingError(
-            f"{path} is not a whole report: '{fault.lstrip('.')}' is missing or damaged. {REMEDY}"
+            f"{path} is not a whole report: '{fault}' is missing or damaged. {REMEDY}"
         )
     return dict(document)
 
 
-def _misfit(value: Any, shape: Any, where: str) -> str | None:
-    """The first place that does not have its shape."""
-    if isinstance(shape, _OrNull):
-        return None if value is None else _misfit(value, shape.shape, where)
-    if isinstance(shape, type):
-        if type(value) is int:
-            return None if shape in (int, float) and abs(value) < 2**63 else where
-        return None if type(value) is shape else where
-    if type(value) is not type(shape):
-        return where
-    if isinstance(shape, list):
-        parts = [(each, shape[0], f"{where}[{index}]") for index, each in enumerate(value)]
-    else:
-        fields = dict.fromkeys(value, shape[str]) if str in shape else shape
-        parts = [(value.get(key, ...), each, f"{where}.{key}") for key, each in fields.items()]
-    return next(filter(None, (_misfit(*part) for part in parts)), None)
+def _misfit(document: Document) -> str | None:
+    """The first place that does not have its type."""
+    try:
+        msgspec.convert(document, _REPORT)
+    except msgspec.ValidationError as error:
+        # It gives the place only in words: "missing required field `name` - at `$.log`".
+        return ".".join(reversed(re.findall(r"(?:field `|at `\$\.)(.+?)`", str(error))))
+    return None
 
 
 def _mismatch(document: Document) -> str | None:

@@ -1,41 +1,67 @@
 """Options that say how a file is laid out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated, Literal, get_args
 
-from ope.settings.flags import option
+from msgspec import Meta
+
+from ope.limits import MAX_FEATURES
+from ope.settings.flags import Options, option
+from ope.settings.kinds import Count, Names, Whole
+
+
+def _encoding(name: str) -> str:
+    try:
+        b"ab".decode(name or "ascii", "ignore")
+    except LookupError:
+        raise ValueError from None
+    return name
+
 
 FILES = "Reading files"
-FORMATS = ("parquet", "arrow", "csv", "json", "xlsx", "vw", "vw-adf", "dsjson", "r6")
+Format = Literal["parquet", "arrow", "csv", "json", "xlsx", "vw", "vw-adf", "dsjson", "r6"]
+FORMATS = get_args(Format)
+_MARK = r'^(tab|\\t|space|comma|semicolon|(?!["\r\n])[\x01-\x7f])\Z'
+Separator = Annotated[str, Meta(pattern=_MARK, description="one character, tab or space"), str]
+DecimalMark = Annotated[Literal["point", "comma", ".", ","], Meta(description="point or comma")]
+TextEncoding = Annotated[
+    str, Meta(description="a known name, such as utf-8, cp1251 or shift_jis"), str, _encoding
+]
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileOptions:
+class FileOptions(Options):
     """Each is needed only where a file is ambiguous without it."""
 
     sql: str | None = option(None, "A DuckDB query whose result is the log.", FILES, "QUERY")
-    input_format: str | None = option(
+    input_format: Format | None = option(
         None, f"{', '.join(FORMATS)}. Default: told from the content.", FILES, "NAME"
     )
-    columns: str | Sequence[str] | None = option(
+    columns: Names | None = option(
         None,
         "Names for a file with no header; a last one like x* numbers the rest.",
         FILES,
         "NAMES",
     )
-    separator: str | None = option(None, "One character, 'tab' or 'space'.", FILES, "CHAR")
-    decimal: str | None = option(None, "The decimal mark: 'point' or 'comma'.", FILES, "MARK")
-    encoding: str | None = option(
+    separator: Separator | None = option(None, "One character, 'tab' or 'space'.", FILES, "CHAR")
+    decimal: DecimalMark | None = option(
+        None, "The decimal mark: 'point' or 'comma'.", FILES, "MARK"
+    )
+    encoding: TextEncoding | None = option(
         None, "For text that is not Unicode or Windows-1252.", FILES, "NAME"
     )
-    skip_rows: int | None = option(None, "Lines above the header.", FILES, "N", kind=int)
-    skip_footer: int | None = option(
-        None, "Rows to leave off the end, such as totals.", FILES, "N", kind=int
+    skip_rows: Whole | None = option(None, "Lines above the header.", FILES, "N")
+    skip_footer: Whole | None = option(
+        None, "Rows to leave off the end, such as totals.", FILES, "N"
     )
-    ragged_rows: str | None = option(
+    ragged_rows: Literal["skip", "pad"] | None = option(
         None, "Rows of the wrong length: 'skip' them, or 'pad' short ones.", FILES, "HOW"
     )
     sheet: str | int | None = option(None, "A workbook's sheet, by name or number.", FILES, "NAME")
-    hash_width: int = option(
-        32, "How many numbers Vowpal Wabbit's sparse features become.", FILES, "N", kind=int
+    hash_width: Count = option(
+        32,
+        "How many numbers Vowpal Wabbit's sparse features become.",
+        FILES,
+        "N",
+        limit=MAX_FEATURES,
     )

@@ -1,7 +1,11 @@
-"""How an option is declared once, for Python, the command line and the config file."""
+"""How an option is declared and checked once, for Python, the command line and the config file."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import msgspec
+
+from ope.errors import LimitError, SettingError, listing
 
 
 @dataclass(frozen=True)
@@ -10,12 +14,46 @@ class Flag:
 
     help: str
     panel: str
-    metavar: str | None = None
-    kind: type = str  # what the command line parses; Python may pass richer values
+    metavar: str | None = None  # a switch has none
     names: tuple[str, ...] = ()  # where they are not just the keyword with hyphens
     repeatable: bool = False
+    limit: int | None = None
 
 
 def option(default: Any, *args: Any, **kwargs: Any) -> Any:
-    """A dataclass field that carries its `Flag`."""
-    return field(default=default, metadata={"flag": Flag(*args, **kwargs)})
+    """A dataclass field that carries its `Flag`. One whose default is a tuple can be repeated."""
+    flag = Flag(*args, repeatable=isinstance(default, tuple), **kwargs)  # type: ignore[misc]
+    return field(default=default, metadata={"flag": flag})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Checks each field that is annotated with a `Literal`, or a kind like those of `kinds`."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            if (given := getattr(self, each.name)) is not each.default:
+                value = checked(each.name, given, each.type, each.metadata["flag"].limit)
+                object.__setattr__(self, each.name, value)
+
+
+def checked(key: str, value: Any, kind: Any, limit: int | None = None) -> Any:
+    """The value in its kind's own form."""
+    if get_args(kind)[1:] == (type(None),):  # None is its default
+        kind = get_args(kind)[0]
+    if get_origin(kind) is Literal:
+        choices = msgspec.Meta(description=f"one of {listing(get_args(kind))}")
+        kind = Annotated[kind, choices, str, str.lower]
+    if get_origin(kind) is not Annotated:
+        return value
+    _, meta, *readers = get_args(kind)
+    flag = "--" + key.replace("_", "-")
+    try:
+        for read in readers:
+            value = read(value)
+        msgspec.convert(value, kind)
+    except (msgspec.ValidationError, ValueError, OverflowError):
+        raise SettingError(f"{flag} must be {meta.description}, not {value!r}.") from None
+    if limit is not None and value > limit:
+        raise LimitError(f"{flag} {value:,} is past the limit of {limit:,}.")
+    return value

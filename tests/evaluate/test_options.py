@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 import ope
 import ope_datasets
+from ope.settings.run import Settings
 from reading import codes, run
 
 
@@ -39,6 +40,45 @@ def log():
 def test_a_senseless_option_is_named(log, option):
     with pytest.raises(ope.SettingError, match="--" + next(iter(option)).replace("_", "-")):
         run(log, ["uniform"], **option)
+
+
+@pytest.mark.parametrize(
+    ("key", "spellings", "expected"),
+    [
+        ("horizon", [5, 5.0, "5", " +5 ", "5e0", np.int8(5), np.float32(5)], 5),
+        ("holdout", [0.5, ".5", np.float32(0.5)], 0.5),
+        ("cost", [True, 1, np.True_], True),
+        ("order", ["time", "TIME"], "time"),
+        ("reward_model", ["gbm", "GBM"], "gbm"),
+        ("estimators", ["IPS, dr", ["ips", "dr", "ips"], ("ips,dr",)], ("ips", "dr")),
+        ("output", ["a.json", ["a.json"], {"a.json"}], ("a.json",)),
+        ("features", [["a", "b"], np.array(["a", "b"])], ("a", "b")),
+        ("reward_range", ["-1,2", (-1, 2), np.array([-1, 2])], (-1.0, 2.0)),
+    ],
+)
+def test_an_option_may_be_written_in_many_ways(key, spellings, expected):
+    for spelling in spellings:
+        found = getattr(Settings(**{key: spelling}), key)
+        assert (found, type(found)) == (expected, type(expected))
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"horizon": "0"}, "--horizon must be a whole number, at least 1, not 0."),
+        ({"seed": True}, "--seed must be a whole number, 0 or more, not True."),
+        ({"warm_start": "inf"}, "--warm-start must be a number, 0 or more, not 'inf'."),
+        ({"ragged_rows": "cut"}, "--ragged-rows must be one of skip, pad, not 'cut'."),
+        ({"reward_range": "2,1"}, "--reward-range must be LOW,HIGH, rising, not '2,1'."),
+        ({"estimators": []}, "--estimators must be at least one name, not ()."),
+        ({"separator": '"'}, "--separator must be one character, tab or space, not '\"'."),
+        ({"replicates": 2000}, "--replicates 2,000 is past the limit of 1,024."),
+    ],
+)
+def test_a_refusal_says_what_is_wanted(option, message):
+    with pytest.raises(ope.OpeError) as caught:
+        Settings(**option)
+    assert str(caught.value) == message
 
 
 def test_policies_may_come_from_a_generator(log):

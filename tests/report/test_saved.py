@@ -37,6 +37,12 @@ def test_a_version_1_report_still_loads(version_1, document):
     assert report.results.to_dicts() == document["results"]
 
 
+def test_unknown_fields_are_kept(document, tmp_path):
+    document["later"] = document["results"][0]["later"] = {"kept": [1, None]}
+    (path := tmp_path / "r.json").write_text(json.dumps(document))
+    assert ope.load_report(path).to_dict() == document
+
+
 def test_no_field_of_version_1_is_lost(fresh, document):
     assert fields(document) - fields(fresh.to_dict()) == set()
 
@@ -72,6 +78,7 @@ def test_a_report_survives_saving_and_changes_to_its_copy(fresh, tmp_path):
         (lambda d: d.update(schema_version=2), "version 2 .* Upgrade"),
         (lambda d: d.pop("schema_version"), "not a report"),
         (lambda d: d.pop("verdict"), "'verdict' is missing"),
+        (lambda d: d["log"].pop("rows"), "'log.rows' is missing"),
         (lambda d: d["results"][1].update(value="high"), r"results\[1\].value"),
         (lambda d: d["results"][1].update(value=float("nan")), "not valid JSON"),
         (lambda d: d["results"].pop(), "'results'"),

@@ -1,0 +1,77 @@
+"""The kinds of value that options take.
+
+Each is a type, then its constraints and the words that complete "must be", then any readers. These
+turn what people write into the type, and raise ValueError where they cannot.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from numbers import Real
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+
+def number(value: Any) -> float:
+    """msgspec's own reading refuses numpy's numbers and ".5", and takes "inf"."""
+    real = isinstance(value, str | Real) and not isinstance(value, bool)
+    if not (real and math.isfinite(found := float(value))):
+        raise ValueError
+    return found
+
+
+def whole(value: Any) -> float:
+    return int(found) if (found := number(value)).is_integer() else found
+
+
+def truth(value: Any) -> Any:
+    return bool(value) if not isinstance(value, Sized) and value in (True, False) else value
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple | set | Iterator) else (value,)
+
+
+def names(value: Any) -> Any:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
+
+
+def words(value: Any) -> tuple[str, ...]:
+    text = [str(each).lower().replace("_", "-") for each in several(value)]
+    return tuple(dict.fromkeys(word.strip() for each in text for word in each.split(",")))
+
+
+def span(value: Any) -> tuple[float, float]:
+    ends = value.split(",") if isinstance(value, str) else several(names(value))
+    low, high = map(number, ends)
+    if low >= high:
+        raise ValueError
+    return low, high
+
+
+def such_that(holds: Callable[[Any], bool]) -> Callable[[Any], Any]:
+    """A reader that only judges, for what a type cannot say."""
+
+    def read(value: Any) -> Any:
+        if not holds(value):
+            raise ValueError
+        return value
+
+    return read
+
+
+Whole = Annotated[int, Meta(ge=0, lt=2**53, description="a whole number, 0 or more"), whole]
+Count = Annotated[int, Meta(ge=1, lt=2**53, description="a whole number, at least 1"), whole]
+Amount = Annotated[float, Meta(ge=0, description="a number, 0 or more"), number]
+Share = Annotated[float, Meta(ge=0, lt=1, description="a share from 0 to below 1"), number]
+Level = Annotated[float, Meta(gt=0, lt=1, description="between 0 and 1, such as 0.95"), number]
+Span = Annotated[tuple[float, float], Meta(description="LOW,HIGH, rising"), span]
+Switch = Annotated[bool, Meta(description="true or false"), truth]
+ColumnName = Annotated[str, Meta(description="a column's name")]
+Names = Annotated[str | Sequence[Any], Meta(description="a name or a list of names"), names]
+Several = Annotated[tuple[Any, ...], Meta(description="one value or a list"), several]
+Words = Annotated[tuple[str, ...], Meta(description="names"), words]
+SomeWords = Annotated[tuple[str, ...], Meta(min_length=1, description="at least one name"), words]
+_is_path = such_that(lambda value: isinstance(value, str | os.PathLike))
+File = Annotated[Any, Meta(description="a file's name"), _is_path]
