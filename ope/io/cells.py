@@ -1,13 +1,11 @@
 """Columns of text become numbers where the whole column allows it."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from ope.errors import LogError
-from ope.io.spool import Spool
 
 UNNAMED = "Unnamed: "  # what pandas calls such a column, so that a file saved twice reads the same
 MISSING = r"(?i:na|n/a|nan|null|none|-|\?|\.|[+-]?inf(?:inity)?|#[a-z/0]+[!?]?)"
@@ -38,6 +36,7 @@ class _Column:
     filled: bool = False
     fits: bool = True  # in 64 bits
     marked: str | None = None  # a cell with a point or a comma
+    readings: set[tuple[str, str]] = field(default_factory=set)  # those used so far
 
     def see(self, cells: pl.Series) -> None:
         cells = cells.alias("").drop_nulls()  # polars reads a name like ^a$ as a pattern
@@ -59,39 +58,87 @@ class _Column:
         """The decimal marks under which every cell makes sense."""
         return self.forms & {".", ","}
 
+    def reading(self, mark: str) -> tuple[str, str]:
+        """What the cells seen so far are, and their decimal mark if it matters."""
+        if "integer" in self.forms:
+            return "integer" if self.fits else "text", ""
+        if "plain" in self.forms and (mark == "." or "," not in self.forms):
+            return "plain", ""
+        if {"number", mark} <= self.forms:
+            return "number", mark
+        return ("mixed", mark) if mark == "," or mark in self.forms else ("text", "")
 
-def typed(
-    frames: Iterable[pl.DataFrame],
-    decimal: str | None,
-    separators: Collection[str],
-    verbatim: Collection[str],
-    notes: list[str],
-) -> Iterator[pl.DataFrame]:
-    """The frames with their text columns typed. All are seen before the first is given.
 
-    `separators`, those of the files that the frames came from, is read only after that.
-    """
-    columns: dict[str, _Column] = {}
+class ColumnTypes:
+    """Types each frame by all that have been seen, so that most files are parsed only once."""
 
-    def watched() -> Iterator[pl.DataFrame]:
-        for frame in frames:
-            for cells in frame:
-                forms = set() if cells.name.casefold() in verbatim else set(FORMS)
-                column = columns.setdefault(cells.name, _Column(forms))
-                if cells.dtype == pl.String:
-                    column.see(cells)
-                else:
-                    column.filled |= cells.null_count() < len(cells)
-                    column.forms &= set(FORMS) if cells.dtype.is_integer() else {".", ","}
-            yield frame
+    def __init__(self, decimal: str | None, verbatim: Collection[str] = ()) -> None:
+        self.semicolons = False  # whether they separate the cells of any file
+        self._decimal, self._verbatim = decimal, verbatim
+        self._columns: dict[str, _Column] = {}
 
-    with closing(Spool(watched())) as spool:
-        mark = decimal or _decimal_mark(columns, ";" in separators)
-        if mark == "," and not decimal:
+    def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The frame with numbers for text, where its columns have so far held nothing else."""
+        texts = {}
+        for index, cells in enumerate(frame):
+            verbatim = cells.name.casefold() in self._verbatim
+            column = self._columns.setdefault(cells.name, _Column(set(() if verbatim else FORMS)))
+            if cells.dtype != pl.String:
+                column.filled |= cells.null_count() < len(cells)
+                column.forms &= set(FORMS) if cells.dtype.is_integer() else {".", ","}
+                continue
+            column.see(cells)
+            if column.filled and not verbatim:
+                texts[index] = column
+            elif not verbatim and len(cells):
+                column.readings.add(("text", ""))
+        mark, changes = self._mark(), []
+        for index, column in texts.items():
+            column.readings.add(column.reading(mark))
+            changes.append(_convert(pl.nth(index), *column.reading(mark)))
+        return frame.with_columns(changes)
+
+    def settled(self, notes: list[str]) -> bool:
+        """After the last frame: whether all were typed alike. If not, type them again."""
+        if not self._decimal and len(self._shown()) != 1:
+            self._refuse_ambiguous()
+        mark = self._mark()
+        if mark == "," and not self._decimal:
             notes.append("Commas in numbers were read as decimal marks.")
-        unwanted = _unwanted(columns, notes)
-        for frame in spool:
-            yield frame.drop(unwanted, strict=False).pipe(_convert, columns, mark, verbatim)
+        filled = [column for column in self._columns.values() if column.filled]
+        return all(column.readings <= {column.reading(mark)} for column in filled)
+
+    def unwanted(self, notes: list[str]) -> list[str]:
+        """The columns with no name that are empty, or a row index."""
+        names = []
+        for name, column in self._columns.items():
+            if name.startswith(UNNAMED) and not column.filled:
+                names.append(name)
+            elif name.startswith(f"{UNNAMED}0") and "integer" in column.forms:
+                names.append(name)
+                notes.append("The first column has no name, and was left out as a row index.")
+            elif name.startswith(UNNAMED):
+                notes.append(f"A column with no name is called '{name}'.")
+        return names
+
+    def _shown(self) -> set[str]:
+        """The marks of the columns that only one mark can explain."""
+        return {mark for c in self._columns.values() if len(c.marks) == 1 for mark in c.marks}
+
+    def _mark(self) -> str:
+        """One decimal mark for the whole log."""
+        shown = self._shown()
+        comma = "," in shown and (len(shown) == 1 or self.semicolons)
+        return self._decimal or ("," if comma else ".")
+
+    def _refuse_ambiguous(self) -> None:
+        for name, column in self._columns.items():
+            cell = column.marked
+            if len(column.marks) == 2 and cell and (self.semicolons or "," in cell):
+                raise LogError(
+                    f"Column '{name}' holds {cell}, where the mark could set off decimals or "
+                    "thousands. Say which is the decimal mark: --decimal point or --decimal comma."
+                )
 
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:
@@ -106,51 +153,15 @@ def _all_match(cells: pl.Series, pattern: str) -> bool:
     return cells.head(64).str.contains(whole).all() and cells.str.contains(whole).all()
 
 
-def _decimal_mark(columns: dict[str, _Column], semicolons: bool) -> str:
-    """One mark for the whole log, shown by columns that only one mark can explain."""
-    shown = {mark for c in columns.values() if len(c.marks) == 1 for mark in c.marks}
-    if len(shown) == 1:
-        return shown.pop()
-    for name, column in columns.items():
-        if len(column.marks) == 2 and column.marked and (semicolons or "," in column.marked):
-            raise LogError(
-                f"Column '{name}' holds {column.marked}, where the mark could set off decimals or "
-                "thousands. Say which is the decimal mark: --decimal point or --decimal comma."
-            )
-    return "," if shown and semicolons else "."
-
-
-def _unwanted(columns: dict[str, _Column], notes: list[str]) -> list[str]:
-    names = []
-    for name, column in columns.items():
-        if name.startswith(UNNAMED) and not column.filled:
-            names.append(name)
-        elif name.startswith(f"{UNNAMED}0") and "integer" in column.forms:
-            names.append(name)
-            notes.append("The first column has no name, and was left out as a row index.")
-        elif name.startswith(UNNAMED):
-            notes.append(f"A column with no name is called '{name}'.")
-    return names
-
-
-def _convert(
-    frame: pl.DataFrame, columns: dict[str, _Column], mark: str, verbatim: Collection[str]
-) -> pl.DataFrame:
-    changes = []
-    for index, (name, dtype) in enumerate(frame.schema.items()):
-        column, cells = columns[name], pl.nth(index)
-        if dtype != pl.String or not column.filled or name.casefold() in verbatim:
-            continue
-        if "integer" in column.forms:
-            changes.append(cells.cast(pl.Int64 if column.fits else pl.String))
-        elif "plain" in column.forms and (mark == "." or "," not in column.forms):
-            changes.append(cells.cast(pl.Float64))
-        elif {"number", mark} <= column.forms:
-            changes.append(_pointed(cells, mark).cast(pl.Float64))
-        elif mark == "," or mark in column.forms:
-            number = cells.str.contains(rf"^{NUMBERS[mark]}\s?%?$")
-            changes.append(pl.when(number).then(_pointed(cells, mark)).otherwise(cells))
-    return frame.with_columns(changes)
+def _convert(cells: pl.Expr, kind: str, mark: str) -> pl.Expr:
+    if kind in ("integer", "plain"):
+        return cells.cast(pl.Int64 if kind == "integer" else pl.Float64)
+    if kind == "number":
+        return _pointed(cells, mark).cast(pl.Float64)
+    if kind == "mixed":
+        number = cells.str.contains(rf"^{NUMBERS[mark]}\s?%?$")
+        return pl.when(number).then(_pointed(cells, mark)).otherwise(cells)
+    return cells
 
 
 def _pointed(cells: pl.Expr, mark: str) -> pl.Expr:

@@ -7,10 +7,13 @@ import numpy as np
 import polars as pl
 
 from ope.errors import LogError
-from ope.io.staged import Parsed
+from ope.io.failures import reading
+from ope.io.source import Source
+from ope.io.staging import stage
 
 COLUMNS = {"action": "action", "reward": "reward", "pscore": "propensity", "position": "position"}
 OWN_KEYS = {"n_rounds", "n_actions", "action_context", "expected_reward", "pi_b"}
+NAME = "the feedback dict"
 
 
 def is_feedback(source: Mapping[Any, Any]) -> bool:
@@ -19,9 +22,9 @@ def is_feedback(source: Mapping[Any, Any]) -> bool:
     return bool(OWN_KEYS & source.keys()) or ("pscore" in source and context == 2)
 
 
-def read_feedback(source: Mapping[Any, Any]) -> Parsed:
+def read_feedback(source: Mapping[Any, Any]) -> Source:
     """The expected rewards of synthetic data are the answer, so they are never read."""
-    arrays = {key: np.asarray(source[key]) for key in COLUMNS if source.get(key) is not None}
+    arrays = {key: _array(source, key) for key in COLUMNS if source.get(key) is not None}
     for key in ("action", "reward"):
         if key not in arrays:
             raise LogError(f"The feedback dict has no '{key}'. Give an array with one per round.")
@@ -39,13 +42,20 @@ def read_feedback(source: Mapping[Any, Any]) -> Parsed:
     if described := _matrix(source, "action_context", source.get("n_actions")):
         actions = pl.Series("action", np.arange(len(described[0])))
         defaults["action_table"] = pl.DataFrame([actions, *described])
-    return Parsed([pl.DataFrame(columns + features)], defaults)
+    table = stage(NAME, [pl.DataFrame(columns + features)], spill=False)
+    table.defaults = defaults
+    return table
+
+
+def _array(source: Mapping[Any, Any], key: str, dtype: type | None = None) -> np.ndarray:
+    with reading(NAME, TypeError, ValueError, remedy=f"Give '{key}' as an array of one type."):
+        return np.asarray(source[key], dtype)
 
 
 def _matrix(source: Mapping[Any, Any], key: str, rows: int | None) -> list[pl.Series]:
     if source.get(key) is None:
         return []
-    values = np.asarray(source[key], np.float64)
+    values = _array(source, key, np.float64)
     if values.ndim != 2 or rows not in (None, len(values)):
         raise LogError(
             f"The feedback dict's '{key}' has shape {values.shape}. "

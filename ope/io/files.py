@@ -1,19 +1,17 @@
 """Some files of one format become one table."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ope.errors import LogError
-from ope.io.cells import typed
+from ope.io.cells import ColumnTypes
 from ope.io.formats import detect
-from ope.io.parquet import ParquetTable
-from ope.io.parsing import Files
+from ope.io.parquet import open_parquet
+from ope.io.parsing import Parser
 from ope.io.paths import partition_values, source_name
 from ope.io.source import Source
-from ope.io.staged import StagedTable
 from ope.settings.files import FileOptions
 
 
@@ -47,16 +45,15 @@ def open_files(
             f"{name} is a DuckDB database. Say what to read from it, "
             "as in --sql 'SELECT * FROM events'."
         )
-    partitions = _partitions(paths, source)
+    folders = _folder_columns(paths, source)
     if kind == "parquet":
-        return ParquetTable(name, paths, partitions)
-    files = Files(kind, paths, partitions, options, verbatim)
-    anywhere = replace(files, paths=[path.absolute() for path in paths])
-    return StagedTable(name, files.parse(), anywhere.parse)
+        return open_parquet(name, paths, folders)
+    return Parser(name, kind, paths, folders, options, verbatim).parse()
 
 
-def _partitions(paths: list[Path], source: Any) -> pl.DataFrame:
+def _folder_columns(paths: list[Path], source: Any) -> pl.DataFrame:
+    """A row for each file, or no columns."""
     values = partition_values(paths, source)
     keys = dict.fromkeys(key for found in values for key in found)
     text = pl.DataFrame([pl.Series(key, [v.get(key) for v in values], pl.String) for key in keys])
-    return next(typed([text], ".", (), (), []), text)
+    return ColumnTypes(".").typed(text)

@@ -6,27 +6,30 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
+from ope.io.failures import POLARS_ERRORS, reading
 from ope.io.schemas import frame_rows
 from ope.io.text import open_bytes
+
+ARROW_ERRORS = (pa.ArrowException, UnicodeDecodeError)
 
 
 def read_ipc(path: Path) -> Iterator[pl.DataFrame]:
     """The file's batches."""
     with open_bytes(path) as file:
         has_footer = file.read(6) == b"ARROW1"
-    with open_bytes(path) as file:
+    with open_bytes(path) as file, reading(path, *ARROW_ERRORS):
         if has_footer:
             reader = pa.ipc.open_file(file if file.seekable() else file.read())
-            yield from gathered(map(reader.get_batch, range(reader.num_record_batches)))
+            yield from gathered(map(reader.get_batch, range(reader.num_record_batches)), path)
         else:
-            yield from gathered(pa.ipc.open_stream(file))
+            yield from gathered(pa.ipc.open_stream(file), path)
 
 
-def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
+def gathered(batches: Iterable[pa.RecordBatch], name: object) -> Iterator[pl.DataFrame]:
     """Small batches joined into frames that are worth a pass."""
     held, rows = [], 0
     for batch in batches:
-        held.append(checked_frame(batch))
+        held.append(checked_frame(batch, name))
         rows += batch.num_rows
         if rows >= frame_rows(held[0].dtypes) // 2:
             yield pl.concat(held, rechunk=True)
@@ -35,11 +38,12 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
         yield pl.concat(held, rechunk=True)
 
 
-def checked_frame(batch: pa.RecordBatch) -> pl.DataFrame:
+def checked_frame(batch: pa.RecordBatch, name: object) -> pl.DataFrame:
     """polars trusts the offsets and names it is given, and a damaged file's may be anything."""
-    batch.validate(full=True)
-    _decode_names(batch.schema)
-    return pl.DataFrame(batch.replace_schema_metadata(None))
+    with reading(name, *ARROW_ERRORS, *POLARS_ERRORS):
+        batch.validate(full=True)
+        _decode_names(batch.schema)
+        return pl.DataFrame(batch.replace_schema_metadata(None))
 
 
 def _decode_names(fields: Iterable[pa.Field]) -> None:

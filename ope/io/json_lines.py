@@ -12,7 +12,7 @@ import polars as pl
 
 from ope.data.names import usual_columns
 from ope.errors import LimitError, LogError
-from ope.io.failures import excerpt, reading
+from ope.io.failures import POLARS_ERRORS, excerpt, reading
 from ope.io.text import Block, blocks
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
@@ -79,7 +79,8 @@ def _from_records(records: list[dict[str, Any]], path: Path) -> pl.DataFrame:
     numeric = {key for record in records for key in record if type(record[key]) in (int, float)}
     for record in records:
         record |= {key: int(record[key]) for key in numeric if type(record.get(key)) is bool}
-    with reading(path, "A field must be a list, an object or a plain value on every line alike."):
+    remedy = "A field must be a list, an object or a plain value on every line alike."
+    with reading(path, *POLARS_ERRORS, remedy=remedy):
         return _frame(map(json.dumps, records))
 
 

@@ -1,6 +1,7 @@
 """The metadata by which a converted Parquet file carries its own options."""
 
 import base64
+import binascii
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,10 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ope.errors import LogError
-from ope.io.failures import reading
+from ope.io.failures import POLARS_ERRORS, reading, unreadable
+from ope.io.ipc import ARROW_ERRORS
 
 KEY = "ope"
 VERSION = 1
+FIELDS = {"options": dict, "notes": list, "action_table": str}
 OPTIONS = (
     *("action", "reward", "cost", "propensity", "time", "date_order", "reward_time", "weight"),
     *("available", "unit", "by", "features", "action_features"),
@@ -44,22 +47,27 @@ def read_metadata(stored: Mapping[Path, bytes | None]) -> tuple[dict[str, Any], 
                 f"{first} and {path} were not converted with the same options. "
                 "Convert their sources together."
             )
-    with reading(first):
-        options = {k: v for k, v in content.get("options", {}).items() if k in OPTIONS}
-        if "action_table" in content:
-            side = pq.ParquetFile(pa.BufferReader(base64.b64decode(content["action_table"])))
-            options["action_table"] = pl.DataFrame(side.read())
+    options = {k: v for k, v in content.get("options", {}).items() if k in OPTIONS}
+    if "action_table" in content:
+        with reading(first, binascii.Error, *ARROW_ERRORS, *POLARS_ERRORS):
+            data = base64.b64decode(content["action_table"].encode(errors="replace"))
+            options["action_table"] = pl.DataFrame(pq.ParquetFile(pa.BufferReader(data)).read())
     return options, notes
 
 
 def _content(path: Path, text: bytes | None) -> dict[str, Any]:
     if text is None:
         return {}
-    with reading(path):
+    with reading(path, ValueError, RecursionError):
         content = json.loads(text)
-        if content["version"] > VERSION:
-            raise LogError(
-                f"{path} has version {content['version']} of the log layout, and this release "
-                f"reads up to version {VERSION}. Upgrade ope, or convert the source again."
-            )
-        return {**content, "notes": list(content.get("notes", ()))}
+    version = content.get("version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise LogError(
+            f"{path} has version {version} of the log layout, and this release "
+            f"reads up to version {VERSION}. Upgrade ope, or convert the source again."
+        )
+    if not isinstance(version, int) or not all(
+        isinstance(content.get(key, kind()), kind) for key, kind in FIELDS.items()
+    ):
+        raise unreadable(path, f"its metadata under '{KEY}' is not that of a converted log")
+    return content

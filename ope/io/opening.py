@@ -18,7 +18,7 @@ def open_source(source: Any, options: FileOptions) -> Source:
     # A recipe holds only the file options: the others may be large, or may not pickle.
     own = FileOptions(**{each.name: getattr(options, each.name) for each in fields(FileOptions)})
     table = _open(source, own, roles)
-    if not sum(table.part_rows) or not table.schema:
+    if not table.rows or not table.schema:
         table.close()
         raise LogError(f"There are no rows in {table.name}.")
     table.notes = list(dict.fromkeys(table.notes))

@@ -1,107 +1,138 @@
-"""Files of one format, other than Parquet, are parsed in turn into one run of frames."""
+"""Files of one format, other than Parquet, are parsed in turn into one table."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
-from ope.io.cells import typed
+from ope.io.cells import ColumnTypes
 from ope.io.delimited import Delimited
 from ope.io.dsjson import dsjson_events
-from ope.io.events import Event
-from ope.io.failures import reading
+from ope.io.events import Columns, Event
 from ope.io.ipc import read_ipc
 from ope.io.json_lines import read_json
+from ope.io.paths import find_row, with_folders
 from ope.io.settings import DECIMALS
-from ope.io.staged import Parsed
-from ope.io.text import Block, Places, blocks
+from ope.io.source import Recipe, Source
+from ope.io.staging import stage
+from ope.io.text import blocks
 from ope.io.vw import multi_line_events, single_line_events, vw_columns
 from ope.io.yahoo import r6_columns, r6_events
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
 
+# A file's frames, each with its rows' line numbers if the format has lines.
 Reader = Callable[[Path], Iterable[tuple[pl.DataFrame, Counts | None]]]
 
 
 @dataclass(frozen=True)
-class Files:
-    """A recipe: all that is needed to parse the files, here or on a worker."""
+class Parser:
+    """All that is needed to parse the files, here or on a worker."""
 
+    name: str
     kind: str
     paths: list[Path]
-    partitions: pl.DataFrame  # a row for each file, or no columns
+    folders: pl.DataFrame
     options: FileOptions
     verbatim: frozenset[str]  # columns of lists, in which a comma is no part of a number
 
-    def parse(self) -> Parsed:
-        """Nothing is read until the frames are asked for."""
-        parsed = Parsed()
+    def parse(self) -> Source:
+        """Read every file."""
+        notes: list[str] = []
+        counts = [0] * len(self.paths)
         if self.kind in ("csv", "xlsx"):
-            parsed.frames = self._cells(parsed)
-        elif self.kind == "json":
-            parsed.frames = self._each(partial(read_json, options=self.options), parsed)
-        elif self.kind == "arrow":
-            parsed.frames = self._each(lambda path: ((f, None) for f in read_ipc(path)), parsed)
+            source = self._cells(counts, notes)
+        elif self.kind in ("json", "arrow"):
+            source = stage(self.name, self._frames(self._table, counts))
         else:
-            parsed.frames = self._events(parsed)
-        return parsed
+            source = self._decisions(counts, notes)
+        source.notes[:0] = notes
+        anywhere = replace(self, paths=[path.absolute() for path in self.paths])
+        source.recipe = Recipe(anywhere.parse)
+        source.locator = partial(anywhere._place, self.paths, counts)
+        return source
 
-    def _cells(self, parsed: Parsed) -> Iterator[pl.DataFrame]:
-        separators: set[str] = set()
+    def _frames(self, read: Reader, counts: list[int]) -> Iterator[pl.DataFrame]:
+        for index, path in enumerate(self.paths):
+            counts[index] = 0
+            for frame, _ in read(path):
+                counts[index] += len(frame)
+                yield with_folders(frame, self.folders, index)
+
+    def _table(self, path: Path) -> Iterable[tuple[pl.DataFrame, Counts | None]]:
+        if self.kind == "json":
+            return read_json(path, self.options)
+        return ((frame, None) for frame in read_ipc(path))
+
+    def _cells(self, counts: list[int], notes: list[str]) -> Source:
+        types = ColumnTypes(DECIMALS.get(self.options.decimal or ""), self.verbatim)
+        settled = False
 
         def read(path: Path) -> Iterable[tuple[pl.DataFrame, Counts]]:
-            if self.kind == "xlsx":
-                from ope.io.workbook import read_sheet
+            grid = self._grid(path, notes)
+            types.semicolons |= isinstance(grid, Delimited) and grid.separator == ";"
+            return grid
 
-                return [read_sheet(path, self.options, parsed.notes)]
-            reader = Delimited(path, self.options, parsed.notes)
-            separators.add(reader.separator)
-            return reader
+        def unwanted() -> list[str]:
+            nonlocal settled
+            settled = types.settled(notes)
+            return types.unwanted(notes)
 
-        decimal = DECIMALS.get(self.options.decimal or "")
-        return typed(self._each(read, parsed), decimal, separators, self.verbatim, parsed.notes)
+        source = stage(self.name, map(types.typed, self._frames(read, counts)), unwanted)
+        if settled:
+            return source
+        source.close()
+        return stage(self.name, map(types.typed, self._frames(read, counts)), unwanted)
 
-    def _events(self, parsed: Parsed) -> Iterator[pl.DataFrame]:
+    def _grid(self, path: Path, notes: list[str]) -> Iterable[tuple[pl.DataFrame, Counts]]:
+        if self.kind == "csv":
+            return Delimited(path, self.options, notes)
+        from ope.io.workbook import read_sheet
+
+        return [read_sheet(path, self.options, notes)]
+
+    def _decisions(self, counts: list[int], notes: list[str]) -> Source:
         width = self.options.hash_width
-
-        def events(path: Path) -> Iterator[Event]:
-            lines = (line for block in blocks(path, self.options) for line in block.lines())
-            if self.kind == "r6":
-                return r6_events(lines, path)
-            if self.kind == "dsjson":
-                return dsjson_events(lines, path, width, parsed.notes)
-            parse = single_line_events if self.kind == "vw" else multi_line_events
-            return parse(lines, path, width)
-
+        columns: Columns
         if self.kind == "r6":
-            columns = r6_columns(self._blocks())
+            columns = r6_columns(each for path in self.paths for each in blocks(path, self.options))
         else:
             columns = vw_columns(width)
-            parsed.notes.append(f"Features are hashed to {width:,} numbers (--hash-width).")
+            notes.append(f"Features are hashed to {width:,} numbers (--hash-width).")
             if self.kind != "vw":
-                parsed.notes.append("An action is its place in the event's list, counted from 1.")
-        yield from self._each(lambda path: columns.frames(events(path)), parsed)
-        parsed.defaults.update(columns.defaults())
-        parsed.idle = columns.idle()
+                notes.append("An action is its place in the event's list, counted from 1.")
+        frames = self._frames(lambda path: columns.frames(self._events(path, notes)), counts)
+        source = stage(self.name, frames, columns.idle)
+        source.defaults = columns.defaults()
+        return source
 
-    def _blocks(self) -> Iterator[Block]:
-        for path in self.paths:
-            with reading(path):
-                yield from blocks(path, self.options)
+    def _events(self, path: Path, notes: list[str]) -> Iterator[Event]:
+        lines = (line for block in blocks(path, self.options) for line in block.lines())
+        if self.kind == "r6":
+            return r6_events(lines, path)
+        if self.kind == "dsjson":
+            return dsjson_events(lines, path, self.options.hash_width, notes)
+        parse = single_line_events if self.kind == "vw" else multi_line_events
+        return parse(lines, path, self.options.hash_width)
 
-    def _each(self, read: Reader, parsed: Parsed) -> Iterator[pl.DataFrame]:
-        """Every file's frames, with the columns that its folders' names hold."""
-        places = Places(self.paths, "row" if self.kind == "xlsx" else "line")
-        placed = True
-        for index, path in enumerate(self.paths):
-            with reading(path):
-                for frame, lines in read(path):
-                    if lines is None:
-                        placed = False
-                    elif len(lines):
-                        places.add(path, lines)
-                    constants = [column for column in self.partitions if column.name not in frame]
-                    yield frame.hstack([c.new_from_index(index, len(frame)) for c in constants])
-        parsed.locate = places if placed else None
+    def _place(self, shown: list[Path], counts: list[int], row: int) -> str | None:
+        """Only a message needs a row's line, so its file is read again, as far as that row."""
+        index, offset = find_row(counts, row)
+        line = next(islice(self._lines(self.paths[index]), offset, None), None)
+        if line is None:
+            return None
+        place = f"{'row' if self.kind == 'xlsx' else 'line'} {line:,}"
+        return f"{place} of {shown[index]}" if len(shown) > 1 else place
+
+    def _lines(self, path: Path) -> Iterator[int]:
+        if self.kind in ("csv", "xlsx", "json", "arrow"):
+            frames = self._grid(path, []) if self.kind in ("csv", "xlsx") else self._table(path)
+            for _, lines in frames:
+                if lines is None:
+                    return
+                yield from lines.tolist()
+        else:
+            yield from (event.line for event in self._events(path, []))

@@ -3,9 +3,13 @@
 import glob
 import os
 import re
+from bisect import bisect_right
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+
+import polars as pl
 
 from ope.errors import LogError, suggestion
 
@@ -63,6 +67,19 @@ def partition_values(files: list[Path], source: Any) -> list[dict[str, str | Non
             }
         )
     return values
+
+
+def with_folders(frame: pl.DataFrame, folders: pl.DataFrame, index: int) -> pl.DataFrame:
+    """A frame of the file with this index, with the columns that its folders' names add."""
+    added = [column for column in folders if column.name not in frame]
+    return frame.hstack([column.new_from_index(index, len(frame)) for column in added])
+
+
+def find_row(counts: list[int], row: int) -> tuple[int, int]:
+    """Among files with these numbers of rows, the one that holds a row, and its place there."""
+    starts = [0, *accumulate(counts)]
+    index = bisect_right(starts, row) - 1
+    return index, row - starts[index]
 
 
 def _path(text: str) -> Path:

@@ -5,27 +5,33 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import polars as pl
 
 from ope.errors import LogError, listing
+from ope.io.failures import reading
 
 FRAME_CELLS = 8_000_000
 FRAME_ROWS = 500_000
-PART_ROWS = 2_000_000
 LIST_LENGTH = 24  # a guess, which only sizes frames
+
+
+def named(among: Iterable[str], columns: Iterable[str]) -> list[pl.Expr]:
+    """These columns of a schema. polars would take a name like * or ^a$ for a pattern."""
+    places = {name: place for place, name in enumerate(among)}
+    return [pl.nth(places[name]) for name in columns]
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
     """A struct's fields become columns named parent.child."""
     if not any(isinstance(dtype, pl.Struct | pl.BaseExtension) for dtype in frame.dtypes):
         return frame
-    return pl.DataFrame([leaf for column in frame for leaf in leaves(column)])
+    with reading("the log", pl.exceptions.DuplicateError, remedy="Rename one of the two."):
+        return pl.DataFrame([leaf for column in frame for leaf in _leaves(column)])
 
 
-def leaves(column: pl.Series) -> Iterator[pl.Series]:
-    """The flat columns that one column holds."""
+def _leaves(column: pl.Series) -> Iterator[pl.Series]:
     if isinstance(column.dtype, pl.Struct):
         for field in column.struct.unnest():
-            yield from leaves(field.alias(f"{column.name}.{field.name}"))
+            yield from _leaves(field.alias(f"{column.name}.{field.name}"))
     elif isinstance(column.dtype, pl.BaseExtension):
-        yield from leaves(column.ext.storage())
+        yield from _leaves(column.ext.storage())
     else:
         yield column
 
@@ -86,21 +92,26 @@ def gaps(schemas: Sequence[Mapping[str, pl.DataType]], columns: Iterable[str]) -
     return [f"Some parts of the log lack {listing(partial)}: empty there."] * bool(partial)
 
 
-def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType], rows: int) -> pl.DataFrame:
+def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType], name: str) -> pl.DataFrame:
     """Exactly these columns and types; a column that the frame lacks is null."""
     columns = []
-    for name, dtype in schema.items():
-        column = frame.get_column(name, default=None)
-        if column is None:
-            column = pl.Series(name, dtype=dtype).clear(rows)
-        columns.append(column if column.dtype == dtype else column.cast(dtype))
+    for column, dtype in schema.items():
+        values = frame.get_column(column, default=None)
+        if values is None:
+            values = pl.Series(column, dtype=dtype).clear(len(frame))
+        with reading(name, pl.exceptions.PolarsError, remedy="Export the parts with one type."):
+            columns.append(values if values.dtype == dtype else values.cast(dtype))
     return pl.DataFrame(columns)
 
 
 def frame_rows(dtypes: Iterable[pl.DataType]) -> int:
     """How many rows of such columns make a frame of bounded size."""
-    cells = sum(map(_width, dtypes))
-    return max(256, min(FRAME_ROWS, FRAME_CELLS // max(cells, 1)))
+    return max(256, min(FRAME_ROWS, FRAME_CELLS // row_cells(dtypes)))
+
+
+def row_cells(dtypes: Iterable[pl.DataType]) -> int:
+    """About how many values a row of such columns holds."""
+    return max(sum(map(_width, dtypes)), 1)
 
 
 def _width(dtype: object) -> int:

@@ -1,47 +1,163 @@
 """What every source becomes before its columns are given a meaning."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+from threading import Lock
 from typing import Any
+from uuid import uuid4
 
 import polars as pl
 
+from ope.errors import LogError
+from ope.io.failures import POLARS_ERRORS, reading
+from ope.io.schemas import frame_rows, named, row_cells
+from ope.io.scratch import Scratch
 
-class Source(ABC):
+GROUP_ROWS = 2**17  # in a row group of a scratch file
+RANGE_ROWS = 2**20
+RANGE_CELLS = 2**24
+PART_ROWS = 2**21
+
+_REOPENING = Lock()  # so that a worker's threads share one parse
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How another process opens the same source."""
+
+    open: Callable[[], "Source"] = field(compare=False)
+    token: str = field(default_factory=lambda: uuid4().hex)
+
+
+class Source:
     """Named, typed columns that can be read again and again, always in the same row order.
 
-    A table pickles as a recipe, so that a worker can read the files for itself.
+    With a recipe it pickles as that, so that a worker reads the files for itself. Without one,
+    its rows are sent.
     """
 
-    name: str  # for messages and reports
-    schema: pl.Schema  # flat: a struct's fields are columns named "parent.child"
-    part_rows: Sequence[int]  # the length of each run of rows that can be read alone
-    defaults: Mapping[str, Any] = {}  # LogOptions that the format settles; the user's own win
-    notes: Sequence[str] = ()  # what was decided while reading, in plain words
-
-    @abstractmethod
-    def frames(self, columns: Sequence[str], part: int | None = None) -> Iterator[pl.DataFrame]:
-        """The columns of one part, or of all in turn, in frames of bounded size."""
-
-    @property
-    def rows(self) -> int:
-        return sum(self.part_rows)
+    def __init__(self, name: str, plan: pl.LazyFrame, rows: int, scratch: Scratch | None = None):
+        self.name = name  # for messages and reports
+        self.rows = rows
+        self.schema = plan.collect_schema()  # flat: a struct's fields are named "parent.child"
+        self.defaults: dict[str, Any] = {}  # LogOptions that the format settles; the user's win
+        self.notes: list[str] = []  # what was decided while reading, in plain words
+        self.recipe: Recipe | None = None
+        self.locator: Callable[[int], str | None] | None = None
+        self.stamps: dict[Path, tuple[int, int]] = {}  # of the files that are read in place
+        self.group_rows = GROUP_ROWS
+        self.part_rows = parts([rows])
+        self._plan: pl.LazyFrame | None = plan
+        self._scratch = scratch
+        self._original: Source | None = None  # keeps a worker's scratch files alive
 
     def scan(self) -> pl.LazyFrame:
-        """Every row and column. Run what is made of it with `collect` or `stream`."""
-        return pl.concat(self.frames(self.schema.names())).lazy()
+        """Every row and column. Run what is made of it with `collect` or `stream`.
+
+        A slice costs only the row groups that it touches. `schemas.named` selects columns
+        whose names look like patterns.
+        """
+        if self._plan is None:
+            self._check_unchanged()
+            with _REOPENING:
+                self._original = _reopen(self.recipe)
+            if (self._original.rows, self._original.schema) != (self.rows, self.schema):
+                raise _changed(self.name)
+            self._plan = self._original.scan()
+        return self._plan
 
     def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
         """The result of a plan over `scan`. A damaged or changed file raises a LogError."""
-        return plan.collect(engine="streaming")
+        self._check_unchanged()
+        try:
+            return plan.collect(engine="streaming")
+        except (OSError, *POLARS_ERRORS):
+            # If each file reads without the plan, the fault is the plan's.
+            self._check_unchanged()
+            for path in self.stamps:
+                with reading(path, *POLARS_ERRORS):
+                    for _ in scan_files([path]).collect_batches():
+                        pass
+            raise
 
     def stream(self, plan: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
-        """The same in order, at most this many rows at a time, in bounded memory."""
-        return iter(self.collect(plan).iter_slices(rows))
+        """The same in order, at most this many rows at a time, in bounded memory.
+
+        The plan is run for one range of rows after another, which takes 40% less memory than
+        `collect_batches`. So it should work row by row: filter the frames, and not the plan.
+        """
+        step = self._range_rows(plan.collect_schema())
+        for offset in count(0, step):
+            frame = self.collect(plan.slice(offset, step))
+            last = len(frame) < step
+            yield from frame.iter_slices(rows)
+            del frame  # before the next is read
+            if last:
+                return
+
+    def _range_rows(self, schema: pl.Schema) -> int:
+        """Whole row groups, or an even share of one: polars decodes each that a range touches."""
+        most = max(256, min(RANGE_ROWS, RANGE_CELLS // row_cells(schema.values())))
+        if most >= self.group_rows:
+            return most - most % self.group_rows
+        shares = -(-self.group_rows // most)
+        return -(-self.group_rows // shares)
+
+    def frames(self, columns: Sequence[str], part: int | None = None) -> Iterator[pl.DataFrame]:
+        """The columns of one part, or of all in turn, in frames of bounded size."""
+        plan = self.scan().select(named(self.schema, columns))
+        if part is not None:
+            plan = plan.slice(sum(self.part_rows[:part]), self.part_rows[part])
+        return self.stream(plan, frame_rows(self.schema[name] for name in columns))
 
     def locate(self, row: int) -> str:
-        """Where a user finds the row with this index."""
-        return f"row {row + 1:,}"
+        """Where a user finds the row with this index. It may read a text file again."""
+        return (self.locator and self.locator(row)) or f"row {row + 1:,}"
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Remove whatever was written to scratch space."""
+        if self._scratch:
+            self._scratch.close()
+
+    def _check_unchanged(self) -> None:
+        for path, before in self.stamps.items():
+            if stamp(path) != before:
+                raise _changed(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        frame = None if self.recipe else self.collect(self.scan())
+        return vars(self) | {"_plan": frame, "_scratch": None, "_original": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._plan = None if self.recipe else state["_plan"].lazy()
+
+
+def parts(counts: Sequence[int]) -> list[int]:
+    """The lengths of the runs of rows that `frames` reads."""
+    return [min(PART_ROWS, rows - at) for rows in counts for at in range(0, rows, PART_ROWS)]
+
+
+def scan_files(paths: Sequence[Path], **options: Any) -> pl.LazyFrame:
+    """Parquet files, with nothing read into their paths."""
+    return pl.scan_parquet(list(paths), glob=False, hive_partitioning=False, **options)
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    """What changes when the file does."""
+    with reading(path):
+        status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _changed(name: object) -> LogError:
+    return LogError(f"{name} changed while it was being read. Run again on a copy.")
+
+
+@lru_cache(maxsize=1)
+def _reopen(recipe: Recipe) -> Source:
+    """A worker opens a source once for all its tasks."""
+    return recipe.open()

@@ -3,10 +3,9 @@
 import glob
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +14,20 @@ import polars as pl
 import pyarrow as pa
 
 from ope.errors import LogError, SettingError, listing
-from ope.io.failures import reading
+from ope.io.failures import reading, unreadable
 from ope.io.files import one_format, open_files
 from ope.io.header import distinct_names
-from ope.io.ipc import gathered
+from ope.io.ipc import ARROW_ERRORS, gathered
 from ope.io.objects import open_object
 from ope.io.paths import as_list, input_paths, is_paths, source_name
-from ope.io.source import Source
-from ope.io.staged import Parsed, StagedTable
+from ope.io.scratch import Scratch, writing
+from ope.io.source import GROUP_ROWS, Recipe, Source
+from ope.io.staging import stage
 from ope.settings.files import FileOptions
 
 WHOLE = "log"  # another name for the one source, or for numbered parts taken together
 BATCH_ROWS = 2**16
+QUERY_ERRORS = (duckdb.Error, UnicodeError)
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -40,7 +41,7 @@ def open_query(source: Any, options: FileOptions) -> Source:
     """The query is run once. A worker runs it again, if all that it reads is in files."""
     source = [] if source is None else source
     if not is_paths(source):
-        return StagedTable("the query", _Query({WHOLE: source}, options).parse())
+        return _run("the query", {WHOLE: source}, options)
     views: dict[str, Any] = {}
     for item in as_list(source):
         input_paths(item)  # so that a missing file is reported as it was typed
@@ -48,9 +49,24 @@ def open_query(source: Any, options: FileOptions) -> Source:
         views.setdefault(_view_name(path), []).append(path)
     if len({re.sub(r"\d+", "0", name) for name in views}) == 1:
         views.setdefault(WHOLE, [path for paths in views.values() for path in paths])
-    query = _Query(views, options)
     name = f"the query on {source_name(source)}" if views else "the query"
-    return StagedTable(name, query.parse(), query.parse)
+    table = _run(name, views, options)
+    table.recipe = Recipe(partial(_run, name, views, options))
+    return table
+
+
+def relation_frames(
+    relation: duckdb.DuckDBPyRelation, name: str, remedy: str, notes: list[str]
+) -> Iterator[pl.DataFrame]:
+    """Run a query."""
+    with reading(name, duckdb.Error, *ARROW_ERRORS, remedy=remedy):
+        batches = relation.to_arrow_reader(BATCH_ROWS)
+        for column in batches.schema:
+            if pa.types.is_interval(column.type):
+                cause = f"'{column.name}' is an interval; epoch() gives seconds"
+                raise unreadable(name, cause, remedy)
+        names = distinct_names(batches.schema.names, notes)  # a join repeats its keys
+        yield from gathered((batch.rename_columns(names) for batch in batches), name)
 
 
 def _view_name(path: Path) -> str:
@@ -62,67 +78,46 @@ def _view_name(path: Path) -> str:
     return (root.name if start in ("", "part") or "=" in start else start).lower()
 
 
-@dataclass(frozen=True)
-class _Query:
-    views: dict[str, Any]  # paths, or one object
-    options: FileOptions
-
-    @property
-    def sql(self) -> str:
-        return str(self.options.sql)
-
-    def parse(self) -> Parsed:
-        parsed = Parsed()
-        parsed.frames = self._frames(parsed.notes)
-        return parsed
-
-    def _frames(self, notes: list[str]) -> Iterator[pl.DataFrame]:
-        with (
-            tempfile.TemporaryDirectory(prefix="ope-") as scratch,
-            duckdb.connect(config=SETTINGS | {"temp_directory": scratch}) as db,
-        ):
-            db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SELECT setseed(0)")
-            with reading("the query", "Correct --sql."):
-                statements = db.extract_statements(self.sql)
-            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise SettingError("--sql takes one SELECT query; it never changes anything.")
-            for index, name in enumerate(self.views):
-                self._attach(db, name, Path(scratch, str(index)), notes)
-            tables = {*self.views, *(name for (name,) in db.execute("SHOW TABLES").fetchall())}
-            known = f" Its tables are {listing(map(_name, sorted(tables)))}." if tables else ""
-            with reading("the query", f"Correct --sql.{known}"):
-                batches = db.sql(_bare(statements[0].query)).to_arrow_reader(BATCH_ROWS)
-                for column in batches.schema:
-                    if pa.types.is_interval(column.type):
-                        raise ValueError(f"'{column.name}' is an interval; epoch() gives seconds")
-                names = distinct_names(batches.schema.names, notes)  # a join repeats its keys
-                yield from gathered(batch.rename_columns(names) for batch in batches)
-
-    def _attach(
-        self, db: duckdb.DuckDBPyConnection, name: str, folder: Path, notes: list[str]
-    ) -> None:
-        source = self.views[name]
-        paths = input_paths(source)
-        kind = one_format(paths, self.options) if paths else None
-        with reading(source_name(source) if paths else "the frame"):
+def _run(name: str, views: dict[str, Any], options: FileOptions) -> Source:
+    """Each view is some paths, or one object."""
+    sql, notes = str(options.sql), list[str]()
+    with (
+        Scratch() as scratch,
+        duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch.path(""))}) as db,
+    ):
+        db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SELECT setseed(0)")
+        with reading("the query", *QUERY_ERRORS, remedy="Correct --sql."):
+            statements = db.extract_statements(sql.encode().decode())
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+            raise SettingError("--sql takes one SELECT query; it never changes anything.")
+        for view, source in views.items():
+            paths = input_paths(source)
+            kind = one_format(paths, options) if paths else None
             if kind == "duckdb":
-                if name != WHOLE or len(self.views) == 1:
-                    _attach_database(db, name, paths)
-                return
-            if not re.search(rf"(?i)(?<!\w){re.escape(_name(name)[1:-1])}(?!\w)", self.sql):
-                return  # parsing it would be wasted
-            if kind != "parquet":
-                table = (
-                    open_files(source, paths, kind, self.options) if kind else open_object(source)
-                )
-                with closing(table):
-                    paths = _as_parquet(table, folder)
-                notes += table.notes
-            files = ", ".join(_text(glob.escape(str(path))) for path in paths)
-            db.execute(
-                f"CREATE TEMP VIEW {_name(name)} AS "
-                f"FROM read_parquet([{files}], union_by_name = true)"
-            )
+                if view != WHOLE or len(views) == 1:
+                    _attach_database(db, view, paths)
+            elif re.search(rf"(?i)(?<!\w){re.escape(_name(view)[1:-1])}(?!\w)", sql):
+                if kind != "parquet":
+                    own = open_files(source, paths, kind, options) if kind else open_object(source)
+                    paths = _as_parquet(own, scratch)
+                    notes += own.notes
+                with reading(source_name(source) if kind else "the frame", *QUERY_ERRORS):
+                    _create_view(db, view, paths)
+        tables = {*views, *(table for (table,) in db.execute("SHOW TABLES").fetchall())}
+        known = f" Its tables are {listing(map(_name, sorted(tables)))}." if tables else ""
+        query, remedy = _bare(statements[0].query), f"Correct --sql.{known}"
+        with reading("the query", *QUERY_ERRORS, remedy=remedy):
+            relation = db.sql(query)
+        result = stage(name, relation_frames(relation, "the query", remedy, notes))
+    result.notes[:0] = notes
+    return result
+
+
+def _create_view(db: duckdb.DuckDBPyConnection, name: str, paths: list[Path]) -> None:
+    files = ", ".join(_text(glob.escape(str(path))) for path in paths)
+    db.execute(
+        f"CREATE TEMP VIEW {_name(name)} AS FROM read_parquet([{files}], union_by_name = true)"
+    )
 
 
 def _bare(query: str) -> str:
@@ -137,19 +132,18 @@ def _attach_database(db: duckdb.DuckDBPyConnection, name: str, paths: list[Path]
     if len(paths) > 1:
         raise LogError(f"Two databases are called {name}: {listing(paths)}. Rename one.")
     alias = _name(name + "_db" * (name in ("main", "memory", "system", "temp")))
-    db.execute(f"ATTACH {_text(os.fspath(paths[0]))} AS {alias} (READ_ONLY); USE {alias}")
+    with reading(paths[0].name, *QUERY_ERRORS):
+        db.execute(f"ATTACH {_text(os.fspath(paths[0]))} AS {alias} (READ_ONLY); USE {alias}")
 
 
-def _as_parquet(table: Source, folder: Path) -> list[Path]:
+def _as_parquet(table: Source, scratch: Scratch) -> list[Path]:
     """DuckDB's own CSV reader would guess differently from ours."""
-    if not sum(table.part_rows):
-        raise LogError(f"There are no rows in {table.name}.")
-    folder.mkdir()
-    paths = []
-    for index, frame in enumerate(table.frames(table.schema.names())):
-        paths.append(folder / f"{index}.parquet")
-        frame.write_parquet(paths[-1], compression="lz4")
-    return paths
+    with closing(table), writing():
+        if not table.rows:
+            raise LogError(f"There are no rows in {table.name}.")
+        path = scratch.path()
+        table.scan().sink_parquet(path, compression="lz4", row_group_size=GROUP_ROWS)
+    return [path]
 
 
 def _name(name: str) -> str:

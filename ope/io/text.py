@@ -2,17 +2,14 @@
 
 import codecs
 import io
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import charset_normalizer
-import numpy as np
 
 from ope.errors import LimitError, LogError
-from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
 
 BLOCK_BYTES = 16 * 2**20
@@ -106,28 +103,3 @@ def _encoding(sample: bytes, whole: bool) -> str:
         sample[: end or None], cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False
     )
     return min((match.encoding for match in matches), key=ENCODINGS.index, default="utf_8")
-
-
-class Places:
-    """The file and line of each row, kept as runs of consecutive lines."""
-
-    def __init__(self, paths: Sequence[Path], unit: str = "line") -> None:
-        self._several, self._unit = len(paths) > 1, unit
-        self._rows = 0
-        self._starts: list[int] = []
-        self._runs: list[tuple[Path, Counts, Counts]] = []
-
-    def add(self, path: Path, lines: Counts) -> None:
-        """Record where the next rows are."""
-        breaks = np.flatnonzero(np.diff(lines, prepend=-1) != 1)
-        self._starts.append(self._rows)
-        self._runs.append((path, breaks, lines[breaks]))
-        self._rows += len(lines)
-
-    def __call__(self, row: int) -> str:
-        index = bisect_right(self._starts, row) - 1
-        path, breaks, lines = self._runs[index]
-        offset = row - self._starts[index]
-        run = np.searchsorted(breaks, offset, side="right") - 1
-        place = f"{self._unit} {lines[run] + offset - breaks[run]:,}"
-        return f"{place} of {path}" if self._several else place

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import fastexcel
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 
 from ope.errors import LogError, SettingError, listing
 from ope.io.cells import tidy
+from ope.io.failures import reading, unreadable
 from ope.io.header import SAMPLE_ROWS, find_header, refuse_totals
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
@@ -19,12 +21,16 @@ logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 def read_sheet(path: Path, options: FileOptions, notes: list[str]) -> tuple[pl.DataFrame, Counts]:
     """The sheet's table, with its rows' numbers."""
-    book = fastexcel.read_excel(path.read_bytes())
-    sheet = _choose(book, options.sheet, path)
+    with reading(path, fastexcel.FastExcelError):
+        book = fastexcel.read_excel(path.read_bytes())
+        sheet = _choose(book, options.sheet, path)
+
+    def load(**how: Any) -> pl.DataFrame:
+        with reading(path, fastexcel.FastExcelError):
+            return book.load_sheet(sheet, header_row=None, **how).to_polars()
 
     # The cells are read as text to find the table, then with their own types and full precision.
-    text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    text = tidy(text)
+    text = tidy(load(skip_rows=0, dtypes="string"))
     filled = np.flatnonzero([any(row) for row in text.iter_rows()])
     filled = filled[filled >= (options.skip_rows or 0)]
     filled = filled[: max(len(filled) - (options.skip_footer or 0), 0)]
@@ -38,15 +44,15 @@ def read_sheet(path: Path, options: FileOptions, notes: list[str]) -> tuple[pl.D
     if options.skip_footer is None:
         refuse_totals(tail, f"row {rows[-1] + 1:,} of {path}")
     first, count = int(rows[0]), int(rows[-1] - rows[0] + 1)
-    cells = book.load_sheet(
-        sheet, header_row=None, skip_rows=first, n_rows=count, schema_sample_rows=None
-    ).to_polars()
+    cells = load(skip_rows=first, n_rows=count, schema_sample_rows=None)
     columns = [_whole(column).alias(name) for column, name in zip(cells, header.names, strict=True)]
     return tidy(pl.DataFrame(columns)[rows - first]), rows + 1
 
 
 def _choose(book: fastexcel.ExcelReader, wanted: str | int | None, path: Path) -> str:
     names = book.sheet_names
+    if not names:
+        raise unreadable(path, "it has no sheets")
     if wanted is None:
         sheets = (book.load_sheet(name, header_row=None, n_rows=1) for name in names)
         used = [sheet.name for sheet in sheets if sheet.total_height and sheet.visible == "visible"]

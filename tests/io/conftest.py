@@ -13,9 +13,9 @@ def read():
 
     def read(source, **options):
         with closing(open_source(source, LogOptions(**options))) as table:
-            frame = pl.concat(table.frames(table.schema.names()))
+            frame = pl.concat(table.stream(table.scan(), 1000))
         assert frame.schema == table.schema
-        assert len(frame) == sum(table.part_rows)
+        assert len(frame) == table.rows
         return frame, table
 
     return read
@@ -27,6 +27,6 @@ def scratch(tmp_path, monkeypatch):
     folder = tmp_path / "scratch"
     folder.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(folder))
-    monkeypatch.setattr("ope.io.spool.MEMORY_BYTES", 0)
+    monkeypatch.setattr("ope.io.staging.MEMORY_BYTES", 0)
     monkeypatch.setattr("ope.io.text.BLOCK_BYTES", 512)
     return folder

@@ -14,6 +14,7 @@ import xlsxwriter
 from ope.errors import LogError
 from ope.io.opening import open_source
 from ope.io.paths import input_paths
+from ope.io.schemas import named
 from ope.settings.files import FileOptions
 
 
@@ -36,7 +37,7 @@ def test_hive_folders_become_columns(read, write, tmp_path, suffix):
     frame, _ = read(tmp_path / "run=1")
     assert frame.to_dict(as_series=False) == {"n": [0, 1], "day": [9, 10], "arm": ["a b", None]}
     table = open_source(tmp_path / "run=1", FileOptions())
-    assert pl.concat(table.frames(["day"]))["day"].to_list() == [9, 10]
+    assert table.collect(table.scan().select("day"))["day"].to_list() == [9, 10]
 
 
 def test_parts_with_different_schemas(read, write):
@@ -75,23 +76,24 @@ def test_nested_decimal_and_dictionary_columns(read, tmp_path):
         ]
 
 
-def test_parts_are_runs_of_row_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr("ope.io.parquet.PART_ROWS", 2500)
-    data = pa.table({"n": np.arange(5500), "arm": ["a", "b"] * 2750})
-    pq.write_table(data, tmp_path / "log.parquet", row_group_size=1000)
+@pytest.mark.parametrize(("group", "most"), [(1000, 5000), (5500, 5000), (5500, 6000)])
+def test_any_range_of_rows_can_be_read(tmp_path, monkeypatch, group, most):
+    monkeypatch.setattr("ope.io.source.RANGE_ROWS", 2500)
+    monkeypatch.setattr("ope.io.parquet.MAX_GROUP_ROWS", most)
+    data = pa.table({"*": np.arange(5500), "^a$": ["a", "b"] * 2750})
+    pq.write_table(data, tmp_path / "log.parquet", row_group_size=group)
     table = pickle.loads(pickle.dumps(open_source(tmp_path / "log.parquet", FileOptions())))
-    assert table.part_rows == [2000, 2000, 1500]
-    assert table.schema["arm"] == pl.Categorical
-    assert pl.concat(table.frames(["arm", "n"], 1)).rows() == [
-        ("ab"[n % 2], n) for n in range(2000, 4000)
-    ]
+    plan = table.scan().select(named(table.schema, ["^a$", "*"])).slice(700, 4000)
+    frames = list(table.stream(plan, 600))
+    assert max(map(len, frames)) == 600
+    assert pl.concat(frames).rows() == [("ab"[n % 2], n) for n in range(700, 4700)]
 
 
 def test_a_file_that_changes_is_noticed(write):
     table = open_source(write(pl.DataFrame({"n": [1]}), "log.parquet"), FileOptions())
     write(pl.DataFrame({"n": range(100)}), "log.parquet")
     with pytest.raises(LogError, match="changed"):
-        list(table.frames(["n"]))
+        table.collect(table.scan())
 
 
 def test_a_path_that_exists_is_never_a_glob(read, write, tmp_path):
@@ -132,7 +134,7 @@ def test_input_paths(write):
 def test_a_polars_frame_is_not_copied():
     values = np.arange(1000.0)
     table = open_source(pl.DataFrame({"x": values}), FileOptions())
-    assert np.shares_memory(next(table.frames(["x"]))["x"].to_numpy(), values)
+    assert np.shares_memory(next(table.stream(table.scan(), 1000))["x"].to_numpy(), values)
 
 
 def test_pandas_oddities(read):
@@ -148,7 +150,7 @@ def test_pandas_oddities(read):
 def test_a_relation_can_be_read_twice_and_pickled(scratch):
     table = open_source(duckdb.connect().sql("SELECT range AS n FROM range(5)"), FileOptions())
     for each in (table, table, pickle.loads(pickle.dumps(table))):
-        assert pl.concat(each.frames(["n"]))["n"].to_list() == [0, 1, 2, 3, 4]
+        assert each.collect(each.scan())["n"].to_list() == [0, 1, 2, 3, 4]
 
 
 def test_json_keys_and_types_may_appear_late(read, write, scratch):

@@ -1,10 +1,8 @@
 import csv
 import io
 import pickle
-import tempfile
 from unittest.mock import patch
 
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -172,21 +170,20 @@ def test_rows_are_located_by_file_and_line(read, write):
     assert [table.locate(row) for row in range(4)] == lines
 
 
-def test_scratch_files_go_on_close_failure_and_interrupt(write, scratch, monkeypatch):
-    files, create = [], tempfile.TemporaryFile
-    monkeypatch.setattr(
-        "tempfile.TemporaryFile", lambda **kwargs: files.append(create(**kwargs)) or files[-1]
-    )
+def test_scratch_files_go_on_close_failure_and_interrupt(write, scratch):
     text = "a,n\n" + "x,1\n" * 2000
-    table = open_source(write(text), FileOptions())
-    assert [file.closed for file in files] == [True, False]  # the text, and the typed columns
+    table = open_source(write(text + "x,y\n"), FileOptions())
+    assert len(list(scratch.iterdir())) == 1
     table.close()
-    with pytest.raises(LogError):
+    assert not list(scratch.iterdir())
+    with pytest.raises(LogError) as failure:
         open_source(write(text + "x,1,2\n"), FileOptions())
-    convert = patch("ope.io.cells._convert", side_effect=KeyboardInterrupt)
-    with convert, pytest.raises(KeyboardInterrupt):
+    unite = patch("ope.io.staging.unite", side_effect=KeyboardInterrupt)
+    with unite, pytest.raises(KeyboardInterrupt) as interrupt:
         open_source(write(text), FileOptions())
-    assert [file.closed for file in files] == [True] * 4
+    # The tracebacks keep everything alive, so it was not the collector that removed the files.
+    assert failure.tb
+    assert interrupt.tb
     assert not list(scratch.iterdir())
 
 
@@ -197,8 +194,7 @@ def test_a_pickle_is_a_recipe(write, scratch):
     table.close()
     assert b"2999" not in recipe
     copy = pickle.loads(recipe)
-    parts = [frame for part in range(len(copy.part_rows)) for frame in copy.frames(["n"], part)]
-    assert pl.concat(parts)["n"].to_list() == list(range(3000))
+    assert copy.collect(copy.scan())["n"].to_list() == list(range(3000))
 
 
 @pytest.mark.parametrize(

@@ -79,4 +79,5 @@ def test_a_worker_gets_the_same_rows_in_the_same_order():
     table = open_source([], FileOptions(sql=query))
     recipe = pickle.dumps(table)
     assert len(recipe) < 5000
-    assert pl.concat(pickle.loads(recipe).frames(["n"])).equals(pl.concat(table.frames(["n"])))
+    copy = pickle.loads(recipe)
+    assert copy.collect(copy.scan()).equals(table.collect(table.scan()))
