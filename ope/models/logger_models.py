@@ -8,11 +8,11 @@ import numpy as np
 
 from ope.numerics.arrays import Counts, Floats, Mask
 
-PRIOR = 0.5  # rows added to each count, so that no share is 0
+PRIOR = 0.5  # rows added to each count, so that no probability is 0
 BOOSTED_CELLS = 2**19  # rows × actions that boosting is fitted on
 
 
-class Choices(NamedTuple):
+class Observations(NamedTuple):
     """What the logger could see in some rows, and what it did."""
 
     tick: Counts  # which of many equal slices of the log's time
@@ -21,38 +21,38 @@ class Choices(NamedTuple):
     action: Counts
     weight: Floats
 
-    def take(self, rows: Any) -> "Choices":
-        return Choices(*(values[rows] for values in self))
+    def take(self, rows: Any) -> "Observations":
+        return Observations(*(values[rows] for values in self))
 
 
 class Odds(Protocol):
-    def __call__(self, rows: Choices) -> Floats: ...
+    def __call__(self, rows: Observations) -> Floats: ...
 
 
-def shares_of(odds: Floats, available: Mask) -> Floats:
+def normalised(odds: Floats, available: Mask) -> Floats:
     odds = (odds + 1e-300) * available
     return odds / odds.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
-class Waves:
-    """Fixed odds within each stretch of time."""
+class PiecewiseOdds:
+    """Fixed odds within each period of time."""
 
-    starts: Counts  # the first tick of each wave but the first
-    odds: Floats  # waves × actions
+    starts: Counts  # the first tick of each period but the first
+    odds: Floats  # periods × actions
 
-    def __call__(self, rows: Choices) -> Floats:
-        return self.odds[self.wave(rows)]
+    def __call__(self, rows: Observations) -> Floats:
+        return self.odds[self.period(rows)]
 
-    def wave(self, rows: Choices) -> Counts:
+    def period(self, rows: Observations) -> Counts:
         return np.searchsorted(self.starts, rows.tick, side="right")
 
     @classmethod
-    def equal(cls, rows: Choices) -> Self:
+    def equal(cls, rows: Observations) -> Self:
         return cls(np.zeros(0, np.int64), np.ones((1, rows.available.shape[1])))
 
     @classmethod
-    def fit(cls, rows: Choices, count: int) -> Self:
+    def fit(cls, rows: Observations, count: int) -> Self:
         """Where actions come and go, the odds are rescaled until they give the counts seen."""
         starts = _change_points(rows, count)
         model = cls(starts, np.ones((len(starts) + 1, rows.available.shape[1])))
@@ -60,21 +60,21 @@ class Waves:
             model = model.rescaled(*model.tally(rows))
         return model
 
-    def tally(self, rows: Choices) -> Floats:
-        """The counts seen, and those expected, by wave and action."""
-        wave, counts = self.wave(rows), np.zeros((2, *self.odds.shape))
-        np.add.at(counts[0], (wave, rows.action), rows.weight)
-        for index in np.unique(wave):
-            own = wave == index
-            shares = shares_of(self.odds[index], rows.available[own])
-            counts[1, index] = np.einsum("i,ia->a", rows.weight[own], shares)
+    def tally(self, rows: Observations) -> Floats:
+        """The counts seen, and those expected, by period and action."""
+        period, counts = self.period(rows), np.zeros((2, *self.odds.shape))
+        np.add.at(counts[0], (period, rows.action), rows.weight)
+        for index in np.unique(period):
+            own = period == index
+            probabilities = normalised(self.odds[index], rows.available[own])
+            counts[1, index] = np.einsum("i,ia->a", rows.weight[own], probabilities)
         return counts
 
     def rescaled(self, seen: Floats, expected: Floats) -> Self:
         return type(self)(self.starts, self.odds * (seen + PRIOR) / (expected + PRIOR * self.odds))
 
 
-def _change_points(rows: Choices, count: int) -> Counts:
+def _change_points(rows: Observations, count: int) -> Counts:
     """The cuts of a tree that predicts the action from the time."""
     if count == 1:
         return np.zeros(0, np.int64)
@@ -96,30 +96,31 @@ class Classifier:
     """A scikit-learn model of the context, the time and what was on offer."""
 
     model: Any
-    waves: Waves | None  # a linear model sees the time as these; trees cut it for themselves
+    piecewise: PiecewiseOdds | None  # a linear model sees its periods; trees cut their own
     pooled: bool
 
-    def __call__(self, rows: Choices) -> Floats:
+    def __call__(self, rows: Observations) -> Floats:
         odds = np.zeros(rows.available.shape)
         odds[:, self.model.classes_] = self.model.predict_proba(self.inputs(rows))
         return odds
 
-    def inputs(self, rows: Choices) -> Floats:
+    def inputs(self, rows: Observations) -> Floats:
         time: np.ndarray = rows.tick[:, None]
-        if self.waves is not None:
-            time = self.waves.wave(rows)[:, None] == np.arange(1, len(self.waves.odds))
+        if self.piecewise is not None:
+            time = self.piecewise.period(rows)[:, None] == np.arange(1, len(self.piecewise.odds))
         return np.hstack([rows.context, time, *[rows.available] * self.pooled])
 
     @classmethod
-    def logistic(cls, rows: Choices, waves: int) -> Self:
+    def logistic(cls, rows: Observations, periods: int) -> Self:
         from sklearn.linear_model import LogisticRegression
 
-        self = cls(LogisticRegression(max_iter=200), Waves.fit(rows, waves), _pooled(rows))
+        piecewise = PiecewiseOdds.fit(rows, periods)
+        self = cls(LogisticRegression(max_iter=200), piecewise, _pooled(rows))
         _quietly_fit(self.model, self.inputs(rows), rows.action, rows.weight)
         return self
 
     @classmethod
-    def boosted(cls, rows: Choices, seed: int) -> Self:
+    def boosted(cls, rows: Observations, seed: int) -> Self:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
         rng = np.random.default_rng(seed % 2**64)
@@ -143,7 +144,7 @@ class Classifier:
         return self
 
 
-def _pooled(rows: Choices) -> bool:
+def _pooled(rows: Observations) -> bool:
     return not rows.available.all()
 
 

@@ -21,5 +21,5 @@ def share_best(scores: Floats, available: Mask, explore: float = 0.0) -> None:
     floor = explore / offered
     top = floor + (1.0 - explore) / ties
     for action in range(len(scores)):
-        share = top if scores[action] == best else floor
-        scores[action] = share if available[action] else 0.0
+        probability = top if scores[action] == best else floor
+        scores[action] = probability if available[action] else 0.0

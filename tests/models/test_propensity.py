@@ -33,7 +33,7 @@ def test_a_uniform_logger_keeps_its_horizon():
     assert (caveat.code, caveat.undermines) == ("estimated-propensity", False)
 
 
-def test_shares_respect_what_is_on_offer():
+def test_probabilities_respect_what_is_on_offer():
     frame = data.generate("bernoulli:availability=0.5", 8000, "skewed")
     log, _ = estimate(frame, available="available")
     assert error(log, frame) < 0.05
@@ -41,9 +41,9 @@ def test_shares_respect_what_is_on_offer():
     assert (rows.propensity[rows.available.sum(axis=1) == 1] == 1).all()
 
 
-def test_shares_may_change_by_wave():
-    waves = [data.generate("bernoulli", 3000, f"skewed:ratio={r}", 3) for r in (1, 10, 0.1)]
-    frame = pl.concat(waves).with_columns(timestamp=pl.int_range(pl.len()))
+def test_probabilities_may_change_by_period():
+    periods = [data.generate("bernoulli", 3000, f"skewed:ratio={r}", 3) for r in (1, 10, 0.1)]
+    frame = pl.concat(periods).with_columns(timestamp=pl.int_range(pl.len()))
     assert error(estimate(frame)[0], frame) < 0.12
     assert error(estimate(frame, time="none")[0], frame) > 0.4
 
@@ -60,12 +60,12 @@ def test_a_contextual_logger_is_undone_and_the_model_pickles():
     assert np.array_equal(rows_of(pickle.loads(pickle.dumps(log))).propensity, rows.propensity)
 
 
-def test_a_long_log_gets_the_shares_of_all_the_other_folds():
+def test_a_long_log_gets_the_probabilities_of_all_the_other_folds():
     log, _ = estimate(data.generate(data.Catalogue(30), 700_000, "skewed"))
     rows = rows_of(log)
     own = rows.group % FOLDS == 0
-    shares = np.bincount(rows.action[~own]) / (~own).sum()
-    assert rows.propensity[own] == pytest.approx(shares[rows.action[own]], rel=0.001)
+    probabilities = np.bincount(rows.action[~own]) / (~own).sum()
+    assert rows.propensity[own] == pytest.approx(probabilities[rows.action[own]], rel=0.001)
 
 
 def test_a_deterministic_logger_is_named():

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import special
 
 from ope.policies.linear import gp_ucb
-from ope.policies.linear.terms import term_counts
+from ope.policies.linear.feature_map import term_counts
 from ope.replay.online import Scene, play
 from policies import references
 from policies.driving import deploy, make_setup, rich_scene, rich_setup, run, shares, teach, trace
@@ -128,9 +128,9 @@ def test_lin_ts():
     assert share == approx(special.ndtr(1.2 / math.sqrt(2.7)), abs=0.012)
 
 
-def test_the_waves_approximate_the_kernel():
+def test_fourier_features_approximate_the_kernel():
     center, scale, table = np.array([5.0, -1.0]), np.array([2.0, 0.5]), np.array([[0.0], [1.0]])
-    waves = gp_ucb.new_waves(5000, 0.8, center, scale, table)
+    waves = gp_ucb.new_fourier(5000, 0.8, center, scale, table)
     first, second = np.empty((2, 10_000))
     gp_ucb.place(waves, 0, np.array([5.0, 0.0]), first)
     gp_ucb.place(waves, 1, np.array([7.0, -0.5]), second)
@@ -139,11 +139,11 @@ def test_the_waves_approximate_the_kernel():
     assert first @ first == approx(1)
 
 
-def on_waves(features, count, length):
+def in_fourier(features, count, length):
     size = features.shape[2]
     if size == 0:
         return np.ones((*features.shape[:2], 1))
-    plain = gp_ucb.new_waves(count, length, np.zeros(size), np.ones(size), np.zeros((1, 0)))
+    plain = gp_ucb.new_fourier(count, length, np.zeros(size), np.ones(size), np.zeros((1, 0)))
     angles = features @ plain.frequency.T
     waves = np.dstack([np.cos(angles), np.sin(angles)]) / math.sqrt(count)
     return np.dstack([np.ones(features.shape[:2]), waves])
@@ -156,9 +156,9 @@ def on_waves(features, count, length):
 def test_gp_ucb(shape, count, delay, batch):
     scene, setup = problem(shape)
     context, own, table, _ = references.standardised(scene, setup)
-    features = on_waves(context, count, 0.7)
+    features = in_fourier(context, count, 0.7)
     if sum(shape[2:]):
-        features = references.products(on_waves(np.dstack([own, table]), count, 0.7), features)
+        features = references.products(in_fourier(np.dstack([own, table]), count, 0.7), features)
     else:
         features = references.by_action(features)
     reference = references.Ridge(features, 0.4, 2)

@@ -42,9 +42,9 @@ class Draws(NamedTuple):
 @inline
 def moments(arms: Arms, action: int) -> tuple[float, float]:
     """The m and v of an action."""
-    share = 1.0 / (arms.seen[action] + 2.0)
-    mean = (arms.total[action] + 1.0) * share
-    return mean, max(0.0, (arms.squares[action] + 1.0) * share - mean * mean)
+    weight = 1.0 / (arms.seen[action] + 2.0)
+    mean = (arms.total[action] + 1.0) * weight
+    return mean, max(0.0, (arms.squares[action] + 1.0) * weight - mean * mean)
 
 
 @inline

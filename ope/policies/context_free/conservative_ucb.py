@@ -113,12 +113,12 @@ class ConservativeUCB(IndexPolicy):
         kl_ucb.leading_indices(proposer, decision.step, decision.available, out)
         share_best(out, decision.available)
         if decision.available[state.baseline]:
-            least, withheld, share = needed(state) - 1e-9, 0, 0.0  # a margin for rounding
+            least, withheld, probability = needed(state) - 1e-9, 0, 0.0  # a margin for rounding
             for action in range(len(out)):
                 if out[action] > 0 and (state.lower[action] < least or action == state.baseline):
-                    withheld, share = withheld + 1, out[action]
+                    withheld, probability = withheld + 1, out[action]
                     out[action] = 0.0
-            out[state.baseline] = min(1.0, withheld * share)
+            out[state.baseline] = min(1.0, withheld * probability)
 
     @staticmethod
     def chosen(state: State, decision: Decision, action: int) -> None:

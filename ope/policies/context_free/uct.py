@@ -25,7 +25,7 @@ class State(NamedTuple):
     children: Counts  # those of an inner node n are children[n] up to children[n + 1]
     leaf: Counts  # each action's node
     offered: Mask  # these two are scratch
-    share: Floats
+    probability: Floats
 
 
 def default_levels(columns: Mapping[str, Sequence[str]], n_actions: int) -> list[str]:
@@ -97,29 +97,29 @@ class UCT(IndexPolicy):
 
     @staticmethod
     def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
-        arms, share, offered = state.arms, state.share, state.offered
-        for node in range(len(share)):
-            share[node], offered[node] = 0.0, False
+        arms, probability, offered = state.arms, state.probability, state.offered
+        for node in range(len(probability)):
+            probability[node], offered[node] = 0.0, False
         for action in range(len(out)):
             node = state.leaf[action]
             while decision.available[action] and node >= 0 and not offered[node]:
                 offered[node] = True
                 node = state.parent[node]
-        share[0] = 1.0
+        probability[0] = 1.0
         for node in range(len(state.children) - 1):
-            if share[node] == 0:
+            if probability[node] == 0:
                 continue
             first, end = state.children[node], state.children[node + 1]
             log_n = math.log(1.0 + arms.pulls[node])
             for child in range(first, end):
                 pulls = arms.pulls[child]
                 bound = arms.mean[child] + state.c * math.sqrt(log_n / max(pulls, 1.0))
-                share[child] = bound if pulls > 0 else math.inf
-            share_best(share[first:end], offered[first:end])
+                probability[child] = bound if pulls > 0 else math.inf
+            share_best(probability[first:end], offered[first:end])
             for child in range(first, end):
-                share[child] *= share[node]
+                probability[child] *= probability[node]
         for action in range(len(out)):
-            out[action] = share[state.leaf[action]]
+            out[action] = probability[state.leaf[action]]
 
     @staticmethod
     def chosen(state: State, decision: Decision, action: int) -> None:

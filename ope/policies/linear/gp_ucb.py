@@ -22,24 +22,26 @@ from ope.policies.linear.linucb import LinUCB
 from ope.policies.protocol import Decision, Feedback, Setup
 
 
-class Waves(NamedTuple):
+class FourierFeatures(NamedTuple):
     frequency: Floats  # waves × raw features
     phase: Floats  # waves × actions, or × 1 for a context; holds the centres and the action table
 
 
 class State(NamedTuple):
-    context: Waves
-    own: Waves
+    context: FourierFeatures
+    own: FourierFeatures
     model: Joint
 
 
 class Separate(NamedTuple):
-    context: Waves
+    context: FourierFeatures
     terms: Floats
     linear: linucb.State
 
 
-def new_waves(count: int, length: float, center: Floats, scale: Floats, table: Floats) -> Waves:
+def new_fourier(
+    count: int, length: float, center: Floats, scale: Floats, table: Floats
+) -> FourierFeatures:
     own, size = len(center), len(center) + table.shape[1]
     # A fixed seed: the waves are part of the policy, and the same in every replicate.
     frequency = np.random.default_rng(size).standard_normal((count, size))
@@ -48,17 +50,17 @@ def new_waves(count: int, length: float, center: Floats, scale: Floats, table: F
     phase = np.tile(-(raw @ center)[:, None], len(table))
     for column, weights in zip(table.T, frequency.T[own:], strict=True):
         phase += np.outer(weights, column)  # unlike a matrix product, equal rows stay equal
-    return Waves(np.ascontiguousarray(raw), phase)
+    return FourierFeatures(np.ascontiguousarray(raw), phase)
 
 
 @inline
-def place(waves: Waves, action: int, features: Floats, out: Floats) -> None:
-    count = len(waves.phase)
+def place(fourier: FourierFeatures, action: int, features: Floats, out: Floats) -> None:
+    count = len(fourier.phase)
     size = 1.0 / math.sqrt(max(count, 1))
     for wave in range(count):
-        angle = waves.phase[wave, action]
-        for i in range(waves.frequency.shape[1]):
-            angle += waves.frequency[wave, i] * features[i]
+        angle = fourier.phase[wave, action]
+        for i in range(fourier.frequency.shape[1]):
+            angle += fourier.frequency[wave, i] * features[i]
         out[2 * wave], out[2 * wave + 1] = size * math.cos(angle), size * math.sin(angle)
 
 
@@ -103,9 +105,9 @@ class GPUCB(Learner):
         each = self.waves // max(1, actions + contexts)
         return each * actions, each * contexts
 
-    def _context(self, setup: Setup) -> Waves:
+    def _context(self, setup: Setup) -> FourierFeatures:
         count = self._counts(setup)[1]
-        return new_waves(count, self.length, setup.center, setup.scale, np.zeros((1, 0)))
+        return new_fourier(count, self.length, setup.center, setup.scale, np.zeros((1, 0)))
 
     def state_bytes(self, setup: Setup) -> int:
         u, v = (1 + 2 * count for count in self._counts(setup))
@@ -114,7 +116,7 @@ class GPUCB(Learner):
 
     def start(self, setup: Setup) -> State:
         count, context = self._counts(setup)[0], self._context(setup)
-        own = new_waves(
+        own = new_fourier(
             count, self.length, setup.action_center, setup.action_scale, setup.action_table
         )
         u = np.ones((1 + 2 * count, setup.n_actions))
@@ -151,7 +153,7 @@ linear_chosen, linear_update = inline(LinUCB.chosen), inline(LinUCB.update)
 
 
 @inline
-def on_waves(state: Separate, decision: Decision) -> Decision:
+def in_fourier(state: Separate, decision: Decision) -> Decision:
     place(state.context, 0, decision.context, state.terms)
     return Decision(decision.step, state.terms, decision.action_features, decision.available)
 
@@ -168,25 +170,25 @@ class SeparateGPs(GPUCB):
         return policy, replace(setup, center=np.zeros(size), scale=np.ones(size))
 
     def state_bytes(self, setup: Setup) -> int:
-        policy, waved = self._linear(setup)
-        return policy.state_bytes(waved) + 8 * self.waves * setup.n_features
+        policy, mapped = self._linear(setup)
+        return policy.state_bytes(mapped) + 8 * self.waves * setup.n_features
 
     def start(self, setup: Setup) -> Separate:  # type: ignore[override]
-        policy, waved = self._linear(setup)
-        return Separate(self._context(setup), np.zeros(waved.n_features), policy.start(waved))
+        policy, mapped = self._linear(setup)
+        return Separate(self._context(setup), np.zeros(mapped.n_features), policy.start(mapped))
 
     @staticmethod
     def probabilities(state: Separate, decision: Decision, rng: Generator, out: Floats) -> None:  # type: ignore[override]
-        linear_probabilities(state.linear, on_waves(state, decision), rng, out)
+        linear_probabilities(state.linear, in_fourier(state, decision), rng, out)
 
     @staticmethod
     def chosen(state: Separate, decision: Decision, action: int) -> None:  # type: ignore[override]
         if state.linear.models.pending:
-            linear_chosen(state.linear, on_waves(state, decision), action)
+            linear_chosen(state.linear, in_fourier(state, decision), action)
 
     @staticmethod
     def update(state: Separate, feedback: Feedback) -> None:  # type: ignore[override]
         place(state.context, 0, feedback.context, state.terms)
         step, now, action, reward, raw, probability, _, features = feedback
-        waved = Feedback(step, now, action, reward, raw, probability, state.terms, features)
-        linear_update(state.linear, waved)
+        mapped = Feedback(step, now, action, reward, raw, probability, state.terms, features)
+        linear_update(state.linear, mapped)

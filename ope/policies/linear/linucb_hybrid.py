@@ -18,8 +18,14 @@ from ope.policies.base import register
 from ope.policies.choice import share_best
 from ope.policies.linear import joint, ridge
 from ope.policies.linear.disjoint import LinearPolicy, Models, place, predict
+from ope.policies.linear.feature_map import (
+    FeatureMap,
+    new_feature_map,
+    place_action,
+    place_context,
+    term_counts,
+)
 from ope.policies.linear.joint import Joint, add_scaled
-from ope.policies.linear.terms import Terms, new_terms, place_action, place_context, term_counts
 from ope.policies.protocol import Decision, Feedback, Setup
 
 own_chosen, own_update = inline(LinearPolicy.chosen), inline(LinearPolicy.update)
@@ -27,7 +33,7 @@ own_chosen, own_update = inline(LinearPolicy.chosen), inline(LinearPolicy.update
 
 class State(NamedTuple):
     models: Models
-    terms: Terms
+    feature_map: FeatureMap
     shared: Joint
     coupling: Floats  # actions × len(x) × len(φ), padded: the regression of φ on x
     width_coupling: Floats  # the same, with awaited pulls if `pending`
@@ -39,7 +45,7 @@ def leave_residual(state: State, coupling: Floats, action: int, features: Floats
     """Write x, and as φ the part of it that x does not explain. The context is in place."""
     inputs = state.models.inputs
     place(inputs, inputs.action_at, features)
-    place_action(state.terms, state.shared, action, features)
+    place_action(state.feature_map, state.shared, action, features)
     phi, explained = state.shared.phi, state.shared.work
     joint.expand(state.shared, action)
     joint.combine(inputs.x, coupling[action], 0, len(phi), explained)
@@ -53,7 +59,7 @@ def couple(
     """Add a row to the regression of φ on x. Leave its weighted residual, and return the weight."""
     inputs, phi = state.models.inputs, state.shared.phi
     place(inputs, inputs.context_at, context)
-    place_context(state.terms, state.shared, context)
+    place_context(state.feature_map, state.shared, context)
     leave_residual(state, coupling, action, features)
     weight = 1.0 / math.sqrt(1.0 + ridge.multiply(root, inputs.x, state.work[0]))
     ridge.multiply_transposed(root, state.work[0], state.work[1])
@@ -81,7 +87,7 @@ def indices(state: State, decision: Decision, out: Floats) -> None:
     same_terms = len(decision.context) + decision.action_features.shape[1] == 0
     if not (same_terms and shared.fresh[0]):
         predict(models, decision)
-        place_context(state.terms, shared, decision.context)
+        place_context(state.feature_map, shared, decision.context)
         for action in range(len(out)):
             if same_terms or decision.available[action]:
                 shared.scores[action] = index(state, action, decision.action_features[action])
@@ -116,11 +122,15 @@ class HybridLinUCB(LinearPolicy):
         return super().state_bytes(setup) + joint.joint_bytes(setup.n_actions, u, v) + coupling
 
     def start(self, setup: Setup) -> State:
-        terms, shared = new_terms(setup, self.terms, self.shared_ridge, self.alpha, self.pending)
+        feature_map, shared = new_feature_map(
+            setup, self.terms, self.shared_ridge, self.alpha, self.pending
+        )
         width = self.width(setup)
         coupling = np.zeros((setup.n_actions, width, joint.padded(len(shared.phi))))
         awaited = coupling.copy() if shared.pending else coupling
-        return State(self.new_models(setup), terms, shared, coupling, awaited, np.zeros((2, width)))
+        return State(
+            self.new_models(setup), feature_map, shared, coupling, awaited, np.zeros((2, width))
+        )
 
     @staticmethod
     def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:

@@ -9,14 +9,20 @@ from ope.numerics.arrays import Floats
 from ope.policies.base import Learner, register
 from ope.policies.choice import share_best
 from ope.policies.linear import joint
+from ope.policies.linear.feature_map import (
+    FeatureMap,
+    new_feature_map,
+    place_action,
+    place_context,
+    term_counts,
+)
 from ope.policies.linear.joint import Joint
 from ope.policies.linear.linucb import LinUCB
-from ope.policies.linear.terms import Terms, new_terms, place_action, place_context, term_counts
 from ope.policies.protocol import Decision, Feedback, Setup
 
 
 class State(NamedTuple):
-    terms: Terms
+    feature_map: FeatureMap
     model: Joint
 
 
@@ -52,32 +58,32 @@ class SharedLinUCB(Learner):
         return joint.joint_bytes(setup.n_actions, *counts) + 8 * setup.n_actions * counts[0]
 
     def start(self, setup: Setup) -> State:
-        return State(*new_terms(setup, self.terms, self.ridge, self.alpha, self.pending))
+        return State(*new_feature_map(setup, self.terms, self.ridge, self.alpha, self.pending))
 
     @staticmethod
     def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
-        terms, model = state
-        per_row = len(terms.own.slot) > 0
-        place_context(terms, model, decision.context)
+        feature_map, model = state
+        per_row = len(feature_map.own.slot) > 0
+        place_context(feature_map, model, decision.context)
         for action in range(len(out) if per_row else 0):
             if decision.available[action]:
-                place_action(terms, model, action, decision.action_features[action])
+                place_action(feature_map, model, action, decision.action_features[action])
         joint.indices(model, len(model.v) == 1 and not per_row, out)
         share_best(out, decision.available)
 
     @staticmethod
     def chosen(state: State, decision: Decision, action: int) -> None:
-        terms, model = state
+        feature_map, model = state
         if model.pending:
-            place_context(terms, model, decision.context)
-            place_action(terms, model, action, decision.action_features[action])
+            place_context(feature_map, model, decision.context)
+            place_action(feature_map, model, action, decision.action_features[action])
             joint.expand(model, action)
             joint.narrow(model, model.inverse)
 
     @staticmethod
     def update(state: State, feedback: Feedback) -> None:
-        terms, model = state
-        place_context(terms, model, feedback.context)
-        place_action(terms, model, feedback.action, feedback.action_features)
+        feature_map, model = state
+        place_context(feature_map, model, feedback.context)
+        place_action(feature_map, model, feedback.action, feedback.action_features)
         joint.expand(model, feedback.action)
         joint.learn(model, feedback.reward)
