@@ -2,23 +2,20 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import chain
 from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
 
+from ope.data.action_table import action_rows
 from ope.data.log import Log
 from ope.data.opening import open_log
 from ope.data.roles import is_none, role_columns
-from ope.data.values import cells, is_scalar
 from ope.io.atomic import check_output, replacing
 from ope.io.layout import OPTIONS, write_metadata
-from ope.io.opening import open_source
 from ope.io.paths import input_paths
 from ope.settings.columns import LogOptions
-from ope.settings.files import FileOptions
 
 # These take the name of their role. The columns of --unit and --by keep their own.
 RENAMED = ("action", "reward", "propensity", "time", "reward_time", "weight", "available")
@@ -68,12 +65,11 @@ def _names(log: Log) -> dict[str, str]:
 def _frames(log: Log, names: dict[str, str]) -> Iterator[pl.DataFrame]:
     labels = pl.Series("action", log.actions, pl.String)
     for batch in log.batches(columns=log.schema.names()):
-        assert batch.frame is not None
         columns = [labels.gather(batch.action), pl.Series(_role_name(log, "reward"), batch.reward)]
         columns += [pl.Series("propensity", batch.propensity)] * log.has_propensity
         decoded = {column.name for column in columns}
         rest = {old: new for old, new in names.items() if new not in decoded}
-        columns += [cells(batch.frame, old).alias(new) for old, new in rest.items()]
+        columns += [batch.cells(old).alias(new) for old, new in rest.items()]
         yield pl.DataFrame(columns).cast({pl.Categorical: pl.String})
 
 
@@ -96,9 +92,5 @@ def _action_table(log: Log) -> pl.DataFrame | None:
     """The rows of the log's own actions."""
     if log.options.action_table is None:
         return None
-    with closing(open_source(log.options.action_table, FileOptions())) as table:
-        schema = table.schema
-        key = next(c for c in schema if is_scalar(schema[c]) and c not in log.action_columns)
-        frames = table.frames(schema.names())
-        own = pl.concat(frame.filter(log.action_codes(cells(frame, key)) >= 0) for frame in frames)
+    own, key, _ = action_rows(log.options.action_table, str(log.options.action), log.actions)
     return own.rename({"action": "source_action"} | {key: "action"}, strict=False)

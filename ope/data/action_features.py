@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from ope.data.encoders import Moments, imputed
+from ope.data.available import offers
+from ope.data.batch import Batch
+from ope.data.encoders import BadCell, Scaled, add_sums
 from ope.data.kinds import are_numbers
 from ope.data.names import find_columns, is_glob, quoted, split_patterns, words
-from ope.data.store import SourceRows, Store
-from ope.data.values import cells, flatten, holds_lists, is_list, numbers
+from ope.data.table import Table
+from ope.data.values import flatten, holds_lists, is_list, numbers
 from ope.errors import LogError
 from ope.limits import MAX_FEATURES
-from ope.numerics.arrays import Codes, Floats
+from ope.numerics.arrays import Floats
 
 FLAG = "--action-features"
 _ABOUT_ACTIONS = {"action", "arm", "item", "article", "product", "ad", "offer", "affinity"}
@@ -21,84 +24,82 @@ _NOT_FEATURES = {"p", "pi", "prob", "probs", "proba", "probability", "propensity
 _NOT_FEATURES |= {"reward", "click", "outcome", "policy", "target"}
 
 
-class Block:
-    """Columns that hold `width` numbers for each action in turn."""
+@dataclass(frozen=True)
+class Family(Scaled):
+    """Columns that hold `width` numbers for each action in turn.
 
-    center: Floats
-    scale: Floats
-    missing = 0
+    `lists` has each row's available actions in the order logged, if the log has them.
+    """
 
-    def __init__(self, name: str, columns: Sequence[str], actions: int, width: int) -> None:
-        self.name, self.columns, self.actions = name, tuple(columns), actions
-        self.width = width
-        self._moments = Moments(width)
+    name: str
+    columns: tuple[str, ...]
+    actions: int
+    width: int
 
-    def observe(self, stored: SourceRows) -> None:
-        values, available = self._values(stored), stored.batch.available
+    def tally(self, batch: Batch, lists: pl.Series | None, earlier: Floats | None) -> Floats:
+        values, available = self._values(batch, lists), batch.available
         offered = values.reshape(-1, self.width) if available is None else values[available]
-        self.missing += self._moments.add(offered)
+        return add_sums(offered, earlier)
 
-    def finish(self) -> None:
-        self.center, self.scale = self._moments.standard(self.name)
-
-    def encode(self, stored: SourceRows) -> Floats:
+    def encode(self, batch: Batch, lists: pl.Series | None) -> Floats:
         """Rows × actions × width, with the mean for what is missing."""
-        values = self._values(stored)
+        values = self._values(batch, lists)
         np.copyto(values, self.center, where=~np.isfinite(values))
         return values
 
     def describe(self) -> str:
-        return f"{self.name}, {self.width:,} for each action{imputed(self.missing)}"
+        return f"{self.name}, {self.width:,} for each action{self.imputed}"
 
-    def _values(self, stored: SourceRows) -> Floats:
-        return _matrix(stored.frame, self.columns).reshape(len(stored.batch), self.actions, -1)
+    def _values(self, batch: Batch, lists: pl.Series | None) -> Floats:
+        return _matrix(batch, self.columns).reshape(len(batch), self.actions, -1)
 
 
-class ListBlock(Block):
+@dataclass(frozen=True)
+class ListFamily(Family):
     """A list column, in the order of the row's available list or else of all the actions."""
 
-    def _values(self, stored: SourceRows) -> Floats:
-        items, counts = _numbers_in(stored, self.name)
-        width, pools, given = self.width, stored.pools, counts > 0
-        expected = width * _list_lengths(stored, self.actions)
+    def _values(self, batch: Batch, lists: pl.Series | None) -> Floats:
+        items, counts = _numbers_in(batch, self.name)
+        width, given = self.width, counts > 0
+        expected = width * _list_lengths(batch, lists, self.actions)
         if len(odd := np.flatnonzero(given & (counts != expected))):
-            raise stored.error(
+            raise BadCell(
                 self.name,
                 int(odd[0]),
                 f"holds {counts[odd[0]]:,} numbers, not {expected[odd[0]]:,}: {FLAG} needs "
-                f"{width:,} for each {'action' if pools is None else 'available action'}",
+                f"{width:,} for each {'action' if lists is None else 'available action'}",
             )
         values = np.full((len(counts), self.actions, width), np.nan)
-        if pools is None:
+        if lists is None:
             values[given] = items.reshape(-1, self.actions, width)
         else:
-            owners = pools.owners
-            owners, codes = owners[given[owners]], pools.codes[given[owners]]
+            rows, codes = offers(lists)
+            rows, codes = rows[given[rows]], codes[given[rows]]
             named = codes >= 0
-            values[owners[named], codes[named]] = items.reshape(-1, width)[named]
+            values[rows[named], codes[named]] = items.reshape(-1, width)[named]
         return values
 
 
-def named_blocks(
-    store: Store, patterns: str | Sequence[str], free: Sequence[str]
-) -> tuple[list[Block], set[str]]:
-    """The blocks, and every column matched. Each glob stands alone; plain names go together."""
+def named_families(
+    table: Table, patterns: str | Sequence[str], free: Sequence[str]
+) -> tuple[list[Family], set[str]]:
+    """The families, and every column matched. Each glob stands alone; plain names go together."""
     patterns = split_patterns(patterns, free)
     groups = [[pattern] for pattern in patterns if is_glob(pattern, free)]
     groups.append([pattern for pattern in patterns if not is_glob(pattern, free)])
-    blocks: list[Block] = []
+    families: list[Family] = []
     claimed: set[str] = set()
     for group in groups:
         columns = [column for column in find_columns(group, free, FLAG) if column not in claimed]
         claimed.update(columns)
-        head = next(store.read(columns, MAX_FEATURES)).frame
-        lists = [column for column in columns if holds_lists(cells(head, column))]
+        head, _ = next(table.read(columns, MAX_FEATURES))
+        lists = [column for column in columns if holds_lists(head.cells(column))]
         for column in columns:
-            _require_numbers(column, cells(head, column))
-        blocks += [_list_block(store, column) for column in lists]
+            _require_numbers(column, head.cells(column))
+        families += [_list_family(table, column) for column in lists]
         if scalars := [column for column in columns if column not in lists]:
-            blocks += _scalar_blocks(scalars, store.actions)
-    return blocks, claimed
+            families += _scalar_families(scalars, table.actions)
+    return families, claimed
 
 
 def _require_numbers(column: str, series: pl.Series) -> None:
@@ -111,24 +112,27 @@ def _require_numbers(column: str, series: pl.Series) -> None:
         )
 
 
-def _list_block(store: Store, column: str) -> Block:
+def _list_family(table: Table, column: str) -> Family:
     """The first row with a list says how many numbers each action has."""
-    actions = len(store.actions)
-    for stored in store.read([column], MAX_FEATURES):
-        _, counts = _numbers_in(stored, column)
+    actions = len(table.actions)
+    for batch, lists in table.read([column], MAX_FEATURES):
+        try:
+            _, counts = _numbers_in(batch, column)
+        except BadCell as bad:
+            raise table.refusal(batch, *bad.args) from None
         if len(given := np.flatnonzero(counts)):
-            width = counts[given[0]] // _list_lengths(stored, actions)[given[0]]
-            return ListBlock(column, [column], actions, max(int(width), 1))
+            width = counts[given[0]] // _list_lengths(batch, lists, actions)[given[0]]
+            return ListFamily(column, (column,), actions, max(int(width), 1))
     raise LogError(f"Column '{column}' is empty in every row. Leave it out of {FLAG}.")
 
 
-def _scalar_blocks(columns: list[str], actions: tuple[str, ...]) -> list[Block]:
+def _scalar_families(columns: list[str], actions: tuple[str, ...]) -> list[Family]:
     """Columns that end in the actions' labels, or else that take the actions in turn."""
-    found = _families(columns, actions)
+    found = _by_stem(columns, actions)
     spare = set(columns).difference(*found.values())
     stems = tuple(stem for stem in found if _about_actions(stem, actions))
     if all(column.startswith(stems) for column in spare):  # those of actions never logged
-        return [Block(f"{stem}*", own, len(actions), 1) for stem, own in found.items()]
+        return [Family(f"{stem}*", own, len(actions), 1) for stem, own in found.items()]
     width, left = divmod(len(columns), len(actions))
     if left:
         raise LogError(
@@ -136,33 +140,33 @@ def _scalar_blocks(columns: list[str], actions: tuple[str, ...]) -> list[Block]:
             f"actions ({quoted(actions)}). Give one column ending in each action's label, the "
             "same number of columns for each action in turn, or a list column."
         )
-    return [Block(f"{columns[0]}…{columns[-1]}", columns, len(actions), width)]
+    return [Family(f"{columns[0]}…{columns[-1]}", tuple(columns), len(actions), width)]
 
 
-def guess_blocks(
-    frame: pl.DataFrame, action: Codes, actions: tuple[str, ...]
-) -> tuple[list[Block], dict[str, str]]:
+def guess_families(
+    preview: Batch, columns: Sequence[str], actions: tuple[str, ...]
+) -> tuple[list[Family], dict[str, str]]:
     """Families of columns that plainly describe the actions, and the columns to leave out."""
-    numeric = [column for column in frame.columns if are_numbers(cells(frame, column))]
-    blocks = []
+    numeric = [column for column in columns if are_numbers(preview.cells(column))]
+    families = []
     left_out: dict[str, str] = {}
-    for stem, columns in _families(numeric, actions).items():
+    for stem, own in _by_stem(numeric, actions).items():
         if _NOT_FEATURES.intersection(words(stem)):
-            left_out |= dict.fromkeys(columns, "looks like each action's probability or reward")
+            left_out |= dict.fromkeys(own, "looks like each action's probability or reward")
         elif _about_actions(stem, actions):
-            values = _matrix(frame, columns)
+            values = _matrix(preview, own)
             if not np.isfinite(values).any():
                 continue
-            values[np.arange(len(action)), action] = np.nan
+            values[np.arange(len(preview)), preview.action] = np.nan
             others = values[np.isfinite(values)]
             if len(others) and others.min() < others.max():
-                blocks.append(Block(f"{stem}*", columns, len(actions), 1))
+                families.append(Family(f"{stem}*", own, len(actions), 1))
             else:
-                left_out |= dict.fromkeys(columns, "varies only for the logged action, if at all")
-    return blocks, left_out
+                left_out |= dict.fromkeys(own, "varies only for the logged action, if at all")
+    return families, left_out
 
 
-def _families(columns: Sequence[str], actions: tuple[str, ...]) -> dict[str, list[str]]:
+def _by_stem(columns: Sequence[str], actions: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
     """For each stem that every action's label follows in some column's name, those columns."""
     by_name = {column.strip().casefold(): column for column in columns}
     endings = [action.casefold() for action in actions]
@@ -172,7 +176,7 @@ def _families(columns: Sequence[str], actions: tuple[str, ...]) -> dict[str, lis
         if stem == name or (stem[-1:].isdigit() and endings[0][0].isdigit()):
             continue
         if all(stem + ending in by_name for ending in endings):
-            found[column.strip()[: len(stem)]] = [by_name[stem + ending] for ending in endings]
+            found[column.strip()[: len(stem)]] = tuple(by_name[stem + end] for end in endings)
     return found
 
 
@@ -184,17 +188,17 @@ def _about_actions(stem: str, actions: tuple[str, ...]) -> bool:
     return not stem[-1:].isalnum()
 
 
-def _matrix(frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
-    return np.stack([numbers(cells(frame, column)) for column in columns]).T.copy()
+def _matrix(batch: Batch, columns: Sequence[str]) -> Floats:
+    return np.stack([numbers(batch.cells(column)) for column in columns]).T.copy()
 
 
-def _list_lengths(stored: SourceRows, actions: int) -> np.ndarray:
-    return np.full(len(stored.batch), actions) if stored.pools is None else stored.pools.lengths
+def _list_lengths(batch: Batch, lists: pl.Series | None, actions: int) -> np.ndarray:
+    return np.full(len(batch), actions) if lists is None else flatten(lists)[1]
 
 
-def _numbers_in(stored: SourceRows, column: str) -> tuple[Floats, np.ndarray]:
+def _numbers_in(batch: Batch, column: str) -> tuple[Floats, np.ndarray]:
     """All the numbers of a list, or of a list of lists, and how many each row has."""
-    items, counts = flatten(cells(stored.frame, column))
+    items, counts = flatten(batch.cells(column))
     if is_list(items.dtype):
         items, inner = flatten(items)
         owners = np.repeat(np.arange(len(counts)), counts)
@@ -202,5 +206,5 @@ def _numbers_in(stored: SourceRows, column: str) -> tuple[Floats, np.ndarray]:
         counts = np.bincount(owners, inner, len(counts)).astype(np.int64)
         if len(odd := np.flatnonzero(inner != inner[starts])):
             problem = f"holds lists of different lengths, and {FLAG} needs them equal"
-            raise stored.error(column, int(owners[odd[0]]), problem)
+            raise BadCell(column, int(owners[odd[0]]), problem)
     return numbers(items), counts

@@ -11,6 +11,7 @@ from ope.data.encoders import encode
 from ope.data.kinds import INDEX, guess_encoder
 from ope.data.labels import look_up
 from ope.data.names import quoted, usual_columns, words
+from ope.data.table import BATCH_ROWS
 from ope.data.values import cells, is_scalar, labels
 from ope.errors import LimitError, LogError
 from ope.io.opening import open_source
@@ -28,9 +29,7 @@ class ActionTable:
 
 
 def read_action_table(source: Any, action_column: str, actions: tuple[str, ...]) -> ActionTable:
-    with closing(open_source(source, FileOptions())) as table:
-        key = _key(table, action_column)
-        frame, spare = _rows_in_order(table, key, actions)
+    frame, key, spare = action_rows(source, action_column, actions)
     notes, encoders, columns = [], [], {}
     if spare:
         notes.append(f"Action table: {spare:,} of its rows match no action of the log; not used.")
@@ -45,8 +44,7 @@ def read_action_table(source: Any, action_column: str, actions: tuple[str, ...])
             if encoder != INDEX:
                 notes.append(f"Action table: '{column}' is left out: {encoder}.")
             continue
-        encoder.observe(series)
-        encoder.finish()
+        encoder = encoder.fitted(encoder.tally(series))
         encoders.append(encoder)
         if encoder.lossy:
             notes.append(f"Action table: '{column}' is {encoder.describe()}.")
@@ -57,8 +55,17 @@ def read_action_table(source: Any, action_column: str, actions: tuple[str, ...])
             f"The action table makes {len(center):,} features, and the limit is "
             f"{MAX_FEATURES:,}. Give --action-table fewer columns."
         )
-    features = (encode(encoders, frame, len(actions)) - center) / scale
-    return ActionTable(features, columns, tuple(notes))
+    features = encode(encoders, [cells(frame, each.column) for each in encoders], len(actions))
+    return ActionTable((features - center) / scale, columns, tuple(notes))
+
+
+def action_rows(
+    source: Any, action_column: str, actions: tuple[str, ...]
+) -> tuple[pl.DataFrame, str, int]:
+    """Each action's row, the column that names it, and the number of other rows."""
+    with closing(open_source(source, FileOptions())) as table:
+        key = _key(table, action_column)
+        return _rows_in_order(table, key, actions), key, table.rows - len(actions)
 
 
 def _key(table: Source, action_column: str) -> str:
@@ -76,11 +83,11 @@ def _key(table: Source, action_column: str) -> str:
     return found[0]
 
 
-def _rows_in_order(table: Source, key: str, actions: tuple[str, ...]) -> tuple[pl.DataFrame, int]:
-    """Each action's row, and the number of other rows. A whole catalogue is never held."""
+def _rows_in_order(table: Source, key: str, actions: tuple[str, ...]) -> pl.DataFrame:
+    """A whole catalogue is never held."""
     frames, codes = [], []
     counts = np.zeros(len(actions), np.int64)
-    for frame in table.frames(table.schema.names()):
+    for frame in table.stream(table.scan(), BATCH_ROWS):
         own = look_up(cells(frame, key), actions)
         frames.append(frame[np.flatnonzero(own >= 0)])
         codes.append(own[own >= 0])
@@ -95,5 +102,4 @@ def _rows_in_order(table: Source, key: str, actions: tuple[str, ...]) -> tuple[p
             f"Column '{key}' of the action table lacks {quoted(absent)}. "
             "Give --action-table one row for each action."
         )
-    ordered = pl.concat(frames)[np.argsort(np.concatenate(codes))]
-    return ordered, sum(table.part_rows) - len(actions)
+    return pl.concat(frames)[np.argsort(np.concatenate(codes))]

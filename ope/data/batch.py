@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from ope.data.values import cells
 from ope.numerics.arrays import Codes, Counts, Floats, Mask
 
 # Rows are hashed into groups, by unit where there is one, and all inference uses group sums.
@@ -39,6 +40,11 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.action)
+
+    def cells(self, column: str) -> pl.Series:
+        """One of the source columns that were asked for."""
+        assert self.frame is not None
+        return cells(self.frame, column)
 
     def present(self) -> dict[str, Any]:
         """The fields that hold something."""

@@ -8,41 +8,22 @@ import numpy as np
 import polars as pl
 
 from ope.data.values import is_text, labels
-from ope.numerics.arrays import Codes, Counts, read_only
-from ope.numerics.compiled import kernel
+from ope.numerics.arrays import Codes
+from ope.numerics.compiled import take_codes
 
-DIRECT_SPAN = 2**16  # integers this close together index a table instead of being searched for
+DIRECT_SPAN = 2**20  # integers this small index a table instead of being searched for
+_GLANCE = 2**13  # cells, which show every value of most columns
 
 
-class Codebook:
-    """Numbers labels as they are met."""
-
-    def __init__(self) -> None:
-        self.codes: dict[str, int] = {}
-        self._met: dict[int | str | None, int] = {}  # the codes of plain cells, as they were stored
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def encode(self, series: pl.Series) -> Codes:
-        """Each cell's code, or −1 where it has no label."""
-        return _encode(series, self._codes_of)
-
-    def _codes_of(self, distinct: pl.Series) -> list[int]:
-        plain = distinct.dtype.is_integer() or is_text(distinct.dtype)
-        stored = distinct.to_list() if plain else []
-        if plain and all(cell in self._met for cell in stored):
-            return [self._met[cell] for cell in stored]
-        codes = self.codes
-        found = [-1 if x is None else codes.setdefault(x, len(codes)) for x in labels(distinct)]
-        self._met.update(zip(stored, found, strict=False))
-        return found
+def label_codes(series: pl.Series, known: dict[str, int]) -> Codes:
+    """Each cell's code, or −1 where it has no label. New labels join `known` as they are met."""
+    return _encode(series, lambda label: known.setdefault(label, len(known)))
 
 
 def look_up(series: pl.Series, known: tuple[str, ...]) -> Codes:
     """Each cell's index in `known`, or −1."""
     codes = {label: code for code, label in enumerate(known)}
-    return _encode(series, lambda distinct: [codes.get(label, -1) for label in labels(distinct)])
+    return _encode(series, lambda label: codes.get(label, -1))
 
 
 def spellings(known: Iterable[str]) -> list[list[str]]:
@@ -53,58 +34,43 @@ def spellings(known: Iterable[str]) -> list[list[str]]:
     return list(alike.values())
 
 
-def _encode(series: pl.Series, codes_of: Callable[[pl.Series], list[int]]) -> Codes:
-    # Only one cell of each distinct value is turned into text.
+def _encode(series: pl.Series, code_of: Callable[[str], int]) -> Codes:
+    """Only one cell of each value becomes text. A table is 3 times faster than replace_strict."""
     series = series.alias("")
-    keys, low, span = _keys(series)
-    keys = read_only(keys)
-    slots, firsts = _first_cells(keys, low, span)
-    table = np.empty(span, np.int32)
-    table[slots] = codes_of(series.gather(firsts))
-    return _translate(keys, low, table)
-
-
-def _keys(series: pl.Series) -> tuple[Counts, int, int]:
-    """Integers in [low, low + span) that are equal only where the cells are."""
     if series.null_count() == len(series):
-        return np.zeros(len(series), np.int64), 0, 1
+        return np.full(len(series), -1, np.int32)
+    keys = _keys(series)
+    firsts = keys.arg_unique()
+    slots = keys.gather(firsts).to_numpy()
+    table = np.empty(slots.max() + 1, np.int32)
+    table[slots] = [-1 if x is None else code_of(x) for x in labels(series.gather(firsts))]
+    return take_codes(table, keys.to_numpy())
+
+
+def _keys(series: pl.Series) -> pl.Series:
+    """Small integers that are equal only where the cells are."""
     if is_text(series.dtype):
-        if series.dtype == pl.String:
-            series = series.cast(pl.Categorical(pl.Categories.random()))
-        series = series.to_physical()
-    wide = isinstance(series.dtype, pl.Int128 | pl.UInt128)
-    if wide or not (series.dtype.is_integer() or series.dtype.is_float()):
-        return _keys(labels(series))
-    values = (series.drop_nulls() if series.has_nulls() else series).to_numpy()
-    low, high = values.min().item(), values.max().item()
-    if high - low < DIRECT_SPAN and abs(low) < 2**52:  # false if there is a NaN
-        keys = values.astype(np.int64, copy=False)
-        if series.dtype.is_integer() or (keys == values).all():
-            if series.null_count():
-                keys = series.cast(pl.Int64).fill_null(int(high) + 1).to_numpy()
-            return keys, int(low), int(high - low) + 2
+        series = _categories(series).to_physical()
+    elif series.dtype.is_float():
+        whole = series.cast(pl.Int64, strict=False)
+        series = whole if whole.eq_missing(series).all() else series
+    elif not series.dtype.is_integer():
+        return _keys(labels(series).fill_null(""))
+    low, high = series.min(), series.max()
+    if isinstance(low, int) and isinstance(high, int) and -DIRECT_SPAN < low <= high < DIRECT_SPAN:
+        keys = series.cast(pl.Int32) - low if low < 0 else series.cast(pl.Int32)
+        return keys.fill_null(high - min(low, 0) + 1) if keys.has_nulls() else keys
     distinct = series.unique()
-    places = series.replace_strict(distinct, pl.Series(np.arange(len(distinct))))
-    return places.to_numpy(), 0, len(distinct)
+    return series.replace_strict(distinct, pl.Series(np.arange(len(distinct), dtype=np.int32)))
 
 
-@kernel
-def _first_cells(keys: Counts, low: int, span: int) -> tuple[Counts, Counts]:
-    seen = np.zeros(span, np.bool_)
-    slots, firsts = np.empty(span, np.int64), np.empty(span, np.int64)
-    count = 0
-    for i in range(len(keys)):
-        slot = np.uint64(keys[i] - low)
-        if not seen[slot]:
-            seen[slot] = True
-            slots[count], firsts[count] = slot, i
-            count += 1
-    return slots[:count], firsts[:count]
-
-
-@kernel
-def _translate(keys: Counts, low: int, table: Codes) -> Codes:
-    codes = np.empty(len(keys), np.int32)
-    for i in range(len(keys)):
-        codes[i] = table[np.uint64(keys[i] - low)]
-    return codes
+def _categories(text: pl.Series) -> pl.Series:
+    """Casting to an Enum takes half as long as to a Categorical, but needs every value first."""
+    if text.dtype != pl.String:
+        return text
+    some = text.gather_every(len(text) // _GLANCE + 1).drop_nulls()
+    if not some.is_unique().any():  # a value seen once suggests others that were not seen
+        coded = text.cast(pl.Enum(some.unique()), strict=False)
+        if coded.null_count() == text.null_count():
+            return coded
+    return text.cast(pl.Categorical(pl.Categories.random()))

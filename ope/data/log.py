@@ -15,7 +15,7 @@ from ope.data.names import find_columns
 from ope.data.plan import in_row_order
 from ope.data.readings import ColumnReading, feature_notes, read_columns
 from ope.data.sampling import sample_ranks
-from ope.data.store import SourceRows, Store
+from ope.data.table import Table
 from ope.errors import LogError
 from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.settings.columns import LogOptions
@@ -25,7 +25,7 @@ from ope.settings.columns import LogOptions
 class Log:
     """Every row has been checked. Views made from a log share its caches and close with it.
 
-    A pickle is a recipe: the copy decodes the source for itself, and yields the same batches.
+    A pickle is a recipe: the copy reads the source for itself, and yields the same batches.
     """
 
     name: str
@@ -51,7 +51,7 @@ class Log:
     action_table: Floats = field(repr=False)  # actions × features, standardised
     action_columns: dict[str, tuple[str, ...]] = field(repr=False)
 
-    _store: Store = field(repr=False)
+    _table: Table = field(repr=False)
     _features: Features = field(repr=False)
     _roles: dict[str, tuple[str, str]] = field(repr=False)
     _notes: tuple[str, ...] = field(repr=False)
@@ -70,11 +70,11 @@ class Log:
 
     def close(self) -> None:
         """Remove the scratch files."""
-        self._store.close()
+        self._table.close()
 
     @property
     def schema(self) -> pl.Schema:
-        return self._store.table.schema
+        return self._table.source.schema
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -83,12 +83,12 @@ class Log:
 
     @property
     def action_feature_columns(self) -> tuple[str, ...]:
-        return tuple(column for block in self._features.blocks for column in block.columns)
+        return tuple(column for family in self._features.families for column in family.columns)
 
     @property
     def id_columns(self) -> tuple[str, ...]:
         """Unused columns that look like ids of users or sessions."""
-        return self._features.findings.plan.id_columns
+        return self._features.cache.plan.id_columns
 
     @property
     def columns(self) -> tuple[ColumnReading, ...]:
@@ -107,15 +107,16 @@ class Log:
     @cached_property
     def preview(self) -> Batch:
         """Evenly spaced runs of rows, with the typed features and the id columns as its frame."""
-        findings = self._features.findings
-        batch, frame = replace(findings.preview, frame=None), findings.preview.frame
-        assert frame is not None
-        frame = pl.DataFrame([frame[column] for column in (*self.features, *self.id_columns)])
+        cache = self._features.cache
+        batch = replace(cache.preview, frame=None)
+        frame = pl.DataFrame(
+            {c: cache.preview.cells(c) for c in (*self.features, *self.id_columns)}
+        )
         if self._keep is not None:
             kept = np.flatnonzero(self._keep(batch))
             batch, frame = batch.take(kept), frame[kept] if frame.width else frame
         if self._model is not None and len(batch):
-            batch = in_row_order(list(self._batches(False, (), None, findings.positions)))
+            batch = in_row_order(list(self._batches(False, (), None, cache.positions)))
         return replace(batch, frame=frame if frame.width else pl.DataFrame(height=len(batch)))
 
     def batches(
@@ -128,7 +129,7 @@ class Log:
         """At most this many rows, drawn uniformly, in order of `Batch.row`."""
         positions = None
         if rows < self.rows:
-            positions = self._positions(sample_ranks(self._store, self.rows, rows))
+            positions = self._positions(sample_ranks(self._table, self.rows, rows))
         return in_row_order(list(self._batches(context, columns, None, positions)))
 
     def find_columns(self, patterns: str) -> list[str]:
@@ -181,15 +182,15 @@ class Log:
         return replace(self, rows=rows, min_propensity=float(least))
 
     def _positions(self, ranks: Counts) -> Counts:
-        """Where in the store this view's rows of these ranks are."""
+        """Where in the table this view's rows of these ranks are."""
         if self._keep is None:
             return ranks
         found, start, passed = [], 0, 0
-        for stored in self._store.read():
-            kept = np.flatnonzero(self._keep(stored.batch))
+        for batch, _ in self._table.read():
+            kept = np.flatnonzero(self._keep(batch))
             low, high = np.searchsorted(ranks, [passed, passed + len(kept)])
             found.append(start + kept[ranks[low:high] - passed])
-            start, passed = start + len(stored.batch), passed + len(kept)
+            start, passed = start + len(batch), passed + len(kept)
         return np.concatenate(found)
 
     def _batches(
@@ -202,17 +203,18 @@ class Log:
         numbers = len(columns) + sum(each.numbers_per_row for each in contexts)
         if self._model is not None:
             numbers += len(self.actions)  # a model works out every action's probability
-        for stored in self._store.read(list(needed), numbers, part, positions):
+        for batch, lists in self._table.read(list(needed), numbers, part, positions):
             if self._keep is not None:
-                stored = stored.take(np.flatnonzero(self._keep(stored.batch)))
-            if len(stored.batch):
-                batch = self._filled(stored, own)
-                yield replace(batch, frame=stored.frame[columns]) if columns else batch
+                kept = np.flatnonzero(self._keep(batch))
+                batch, lists = batch.take(kept), None if lists is None else lists.gather(kept)
+            if len(batch):
+                frame = pl.DataFrame({c: batch.cells(c) for c in columns}) if columns else None
+                yield replace(self._filled(batch, lists, own), frame=frame)
 
-    def _filled(self, stored: SourceRows, context: Context | None) -> Batch:
-        batch = stored.batch if context is None else context.fill(stored)
+    def _filled(self, plain: Batch, lists: pl.Series | None, context: Context | None) -> Batch:
+        batch = plain if context is None else context.fill(plain, lists)
         if self._model is None:
             return batch
         needs = self._model_context
-        shown = batch if needs is None or needs == context else needs.fill(stored)
+        shown = batch if needs is None or needs == context else needs.fill(plain, lists)
         return replace(batch, propensity=np.ascontiguousarray(self._model(shown), np.float64))

@@ -23,14 +23,14 @@ def read_columns(
     schema: pl.Schema, roles: dict[str, tuple[str, str]], features: Features
 ) -> tuple[ColumnReading, ...]:
     """`roles` has the role and the detail of the columns that options name."""
-    plan = features.findings.plan
+    plan = features.cache.plan
     known = {column: ("unused", INDEX) for column in schema if is_index(column)}
     known |= dict.fromkeys(plan.id_columns, ("unused", ID))
     known |= {column: ("unused", f"left out: {why}") for column, why in features.left_out.items()}
-    for block in features.blocks:
-        known |= dict.fromkeys(block.columns, ("action feature", block.describe()))
+    for family in features.families:
+        known |= dict.fromkeys(family.columns, ("action feature", family.describe()))
     for column, encoder in features.encoders.items():
-        seen = column in features.findings.encoders
+        seen = column in features.cache.encoders
         known[column] = "feature", encoder.describe() if seen else plan.details[column]
     for column, (role, detail) in roles.items():
         also = known.get(column, ("", ""))
@@ -53,4 +53,6 @@ def feature_notes(features: Features) -> list[str]:
     told = [f"'{c}' ({each.describe()})" for c, each in features.encoders.items() if each.lossy]
     if told:
         notes.append(f"Features that were imputed, hashed or tidied: {listing(told)}.")
-    return notes + [f"Per-row action features: {block.describe()}." for block in features.blocks]
+    return notes + [
+        f"Per-row action features: {family.describe()}." for family in features.families
+    ]

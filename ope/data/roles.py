@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from ope.data.names import find_column, quoted, usual_columns, words
+from ope.data.scanning import column_runs
 from ope.data.times import DATE_ORDERS, EPOCH_FLOOR, packs_dates, spells_dates
-from ope.data.values import cells, holds_numbers, is_list, is_scalar, is_text, numbers
+from ope.data.values import holds_numbers, is_list, is_scalar, is_text, numbers
 from ope.errors import LogError, SettingError
 from ope.io.source import Source
 from ope.limits import MAX_WEIGHT
@@ -44,14 +45,14 @@ def pool_columns(schema: pl.Schema, columns: list[str]) -> list[str]:
     return [column for column in named if is_list(schema[column]) or is_text(schema[column])]
 
 
-def resolve(table: Source, options: LogOptions) -> tuple[LogOptions, list[str]]:
-    """The options with each role's column spelled as in the table, and notes on the guesses."""
+def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]:
+    """The options with each role's column spelled as in the source, and notes on the guesses."""
     unset = {f.name for f in fields(options) if getattr(options, f.name) is f.default}
-    options = replace(options, **{k: v for k, v in table.defaults.items() if k in unset})
+    options = replace(options, **{k: v for k, v in source.defaults.items() if k in unset})
     if options.date_order not in (None, *DATE_ORDERS):
         raise SettingError(f"--date-order must be dmy or mdy, not '{options.date_order}'.")
 
-    columns = table.schema.names()
+    columns = source.schema.names()
     found: dict[str, Any] = {}
     for role in ROLES:
         value = getattr(options, role)
@@ -71,15 +72,15 @@ def resolve(table: Source, options: LogOptions) -> tuple[LogOptions, list[str]]:
     for role in ("action", "reward", "propensity", "time"):
         if role not in found:
             among = free if usual_columns(role, free) else grouping
-            found[role] = _guess(role, table, among, notes)
+            found[role] = _guess(role, source, among, notes)
     if "available" not in found:
         notes += [
             f"Every action counts as on offer in every row. If '{column}' lists those that were, "
             "name it with --available."
-            for column in pool_columns(table.schema, free)
+            for column in pool_columns(source.schema, free)
         ]
     options = replace(options, **found)
-    _check(table.schema, role_columns(options))
+    _check(source.schema, role_columns(options))
     return options, notes
 
 
@@ -102,10 +103,10 @@ def _propensity(value: str | float, columns: list[str]) -> str | float:
     return number
 
 
-def _guess(role: str, table: Source, free: list[str], notes: list[str]) -> str | None:
+def _guess(role: str, source: Source, free: list[str], notes: list[str]) -> str | None:
     candidates = usual_columns(role, free)
     if role == "time":
-        times = [column for column in candidates if _holds_times(table, column)]
+        times = [column for column in candidates if _holds_times(source, column)]
         if candidates and not times:
             notes.append(
                 f"{quoted(candidates)} does not look like a time, so the log has none. "
@@ -120,21 +121,21 @@ def _guess(role: str, table: Source, free: list[str], notes: list[str]) -> str |
     if not candidates and role in ("action", "reward"):
         cost = ", and add --cost if lower is better" if role == "reward" else ""
         raise LogError(
-            f"No column of {table.name} has a usual name for the {role}. "
-            f"Name it with {flag(role)}{cost}. The columns are {quoted(table.schema)}."
+            f"No column of {source.name} has a usual name for the {role}. "
+            f"Name it with {flag(role)}{cost}. The columns are {quoted(source.schema)}."
         )
     return candidates[0] if candidates else None
 
 
-def _holds_times(table: Source, column: str) -> bool:
+def _holds_times(source: Source, column: str) -> bool:
     """A column called `time` may as well hold "evening", or seconds spent on the page."""
-    dtype = table.schema[column]
+    dtype = source.schema[column]
     if isinstance(dtype, pl.Date | pl.Datetime):
         return True
     if not (dtype.is_numeric() or is_text(dtype)):
         return False
-    batches = (cells(frame, column).drop_nulls() for frame in table.frames([column]))
-    series = next((batch for batch in batches if len(batch)), pl.Series([], dtype=dtype))
+    runs = (run.drop_nulls() for run in column_runs(source, column))
+    series = next((run for run in runs if len(run)), pl.Series([], dtype=dtype))
     if packs_dates(series) or (is_text(dtype) and spells_dates(series)):
         return True
     values = numbers(series)

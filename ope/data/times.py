@@ -81,10 +81,10 @@ class Clock:
         return parts.select(micros).to_series().to_numpy() / 1e6
 
 
-def find_clock(column: str, batches: Iterable[pl.Series], date_order: str | None) -> Clock:
+def find_clock(column: str, runs: Iterable[pl.Series], date_order: str | None) -> Clock:
     """Read only as much of the column as it takes to settle its unit and its order of dates."""
     unclear, packed = None, False
-    for series in batches:
+    for series in runs:
         series = series.filter(~blank(series))
         if series.is_empty():
             continue

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ope.data import Log
-from ope.data.labels import Codebook
+from ope.data.labels import label_codes
 from ope.data.names import quoted
 from ope.data.values import cells, is_list, is_text, numbers
 from ope.diagnostics.balance import Balance
@@ -84,6 +84,6 @@ def _suspects(log: Log, columns: dict[str, pl.Series]) -> dict[str, str]:
 def _values(series: pl.Series) -> Floats:
     """One number for each cell, NaN where it is missing: a category's code, or a list's mean."""
     if is_text(series.dtype):
-        codes = Codebook().encode(series)
+        codes = label_codes(series, {})
         return np.where(codes < 0, np.nan, codes)
     return series.to_numpy().mean(axis=1) if is_list(series.dtype) else numbers(series)

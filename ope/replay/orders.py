@@ -2,16 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 
 from ope.data import Batch, Log
 from ope.data.hashing import spread
-from ope.data.scratch import Shelf
 from ope.io.progress import advance
+from ope.io.scratch import Scratch, writing
 from ope.models.survey import Timeline
 from ope.numerics.arrays import Codes, Counts, Floats
 from ope.numerics.compiled import bare_kernel
@@ -50,8 +51,7 @@ class Ordering:
     @contextmanager
     def blocks(self, log: Log, context: bool) -> Iterator[Iterator[Batch]]:
         """Neither the blocks nor their order depend on the file's layout, or on memory."""
-        with ExitStack() as scratch:
-            buckets = self._buckets(log, context, scratch)
+        with closing(self._buckets(log, context)) as buckets:
             if self.order == "file":
                 yield _recut(log.batches(context=context), self.block)
             elif self.order == "shuffle":
@@ -72,23 +72,31 @@ class Ordering:
     def _key(self, batch: Batch, size: int) -> Codes:
         return spread(batch.row, self.seed + 2**40, size)  # apart from the hash into groups
 
-    def _buckets(self, log: Log, context: bool, scratch: ExitStack) -> Iterator[Iterable[Batch]]:
-        """Consecutive stretches of the base order, each with its rows still unsorted."""
+    def _buckets(self, log: Log, context: bool) -> Generator[Iterable[Batch], None, None]:
+        """Consecutive stretches of the base order, each with its rows still unsorted.
+
+        DuckDB's ORDER BY takes twice as long to shuffle a log, or to pass on one that is in order
+        already, and saves no memory.
+        """
         count = -(-log.rows * self.row_bytes // BUCKET_BYTES)
         if count == 1:
             yield log.batches(context=context)
             return
-        shelves: list[Shelf[Batch]] = [scratch.enter_context(Shelf(0)) for _ in range(count)]
-        done = 0
-        for batch in _recut(log.batches(context=context), BUCKET_BYTES // 8 // self.row_bytes):
-            for bucket, piece in _split(batch, self._bucket(batch, log, count), count):
-                shelves[bucket].append(piece)
-            done += len(batch)
-            advance("Ordering", done / log.rows)
-        for shelf in shelves:
-            if len(shelf):
-                yield shelf
-            shelf.close()
+        offsets: list[list[int]] = [[] for _ in range(count)]
+        with Scratch() as scratch:
+            path, done = scratch.path(".npy"), 0
+            for batch in _recut(log.batches(context=context), BUCKET_BYTES // 8 // self.row_bytes):
+                with writing(), path.open("ab") as file:
+                    for bucket, piece in _split(batch, self._bucket(batch, log, count), count):
+                        offsets[bucket].append(file.tell())
+                        for values in piece.present().values():
+                            np.save(file, values)
+                done += len(batch)
+                advance("Ordering", done / log.rows)
+            names = list(batch.present())
+            with path.open("rb") as file:
+                for own in filter(None, offsets):
+                    yield (_load(file, offset, names) for offset in own)
 
     def _bucket(self, batch: Batch, log: Log, count: int) -> Counts:
         if self.order == "shuffle":
@@ -152,6 +160,11 @@ def _split(batch: Batch, keys: Codes | Counts, size: int) -> Iterator[tuple[int,
     ends = counts.cumsum()
     for key in counts.nonzero()[0]:
         yield int(key), batch.take(slice(ends[key] - counts[key], ends[key]))
+
+
+def _load(file: IO[bytes], offset: int, names: list[str]) -> Batch:
+    file.seek(offset)
+    return Batch(**{name: np.load(file) for name in names})
 
 
 def _recut(batches: Iterator[Batch], size: int) -> Iterator[Batch]:

@@ -87,7 +87,7 @@ def test_an_evaluation_loads_nothing_that_draws(log):
 def test_a_signal_leaves_no_scratch_file_and_no_output(start, tmp_path, number):
     (scratch := tmp_path / "scratch").mkdir()
     spilling = (
-        "import ope.data.opening, ope_cli.main; ope.data.opening.MEMORY_BYTES = 0\n"
+        "import ope.data.table, ope_cli.main; ope.data.table.MEMORY_BYTES = 0\n"
         "raise SystemExit(ope_cli.main.main())"
     )
     child = start([sys.executable, "-c", spilling], subprocess.PIPE, TMPDIR=str(scratch))

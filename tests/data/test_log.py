@@ -1,14 +1,15 @@
+import json
 import pickle
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy.special import chdtrc
 
-from ope.data import GROUPS, Batch, open_log, opening, store
-from ope.data.scratch import Shelf
+from ope.data import GROUPS, Batch, open_log, opening, table
+from ope.data.encoders import encode
 from ope.errors import LogError
 from ope.settings.columns import LogOptions
 
@@ -46,7 +47,7 @@ def scratch(tmp_path, monkeypatch):
     folder = tmp_path / "scratch"
     folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    monkeypatch.setattr(opening, "MEMORY_BYTES", 500_000)
+    monkeypatch.setattr(table, "MEMORY_BYTES", 500_000)
     return folder
 
 
@@ -60,8 +61,9 @@ def assert_same(one, other):
         np.testing.assert_array_equal(values, getattr(other, name), err_msg=name)
 
 
-def test_the_layout_changes_nothing(frame, files, scratch):
+def test_the_layout_changes_nothing(frame, files, scratch, monkeypatch):
     plain = open_log(frame, OPTIONS)
+    monkeypatch.setattr(table, "PART_ROWS_WITH_LISTS", 9_000)
     valid = frame.filter(pl.col("reward").is_not_nan())
     assert rows(plain).context[:, 0].tolist() == valid["x"].to_list()
     for source in (files, frame.reverse()):
@@ -73,7 +75,8 @@ def test_the_layout_changes_nothing(frame, files, scratch):
                 assert_same(log.sample(size, context=True), plain.sample(size, context=True))
 
 
-def test_a_pickle_is_a_recipe_for_the_same_batches(files):
+def test_a_pickle_is_a_recipe_for_the_same_batches(files, scratch, monkeypatch):
+    monkeypatch.setattr(table, "PART_ROWS_WITH_LISTS", 6_000)
     with open_log(files, OPTIONS, seed=3) as log:
         everything, preview = rows(log), log.preview
         recipe = pickle.dumps(log)
@@ -104,21 +107,59 @@ def test_scratch_files_go_on_closing_and_on_failure(frame, scratch, monkeypatch)
 
 
 @pytest.mark.parametrize("memory", [0, 150_000, 10**9])
-def test_a_shelf_returns_what_it_was_given(frame, scratch, memory):
-    batches = list(open_log(frame.head(3000), OPTIONS).batches(context=True, columns=["x"]))
-    batches = [batches[0].take(slice(low, low + 700)) for low in (0, 700, 1400)]
-    shelf = Shelf(memory)
-    for batch in batches:
-        shelf.append(batch)
-    assert len(list(scratch.iterdir())) == (memory < 10**9)
-    for _ in range(2):
-        assert_same(Batch.join(list(shelf)), Batch.join(batches))
-    shelf.close()
+def test_stored_rows_come_back_as_they_were(frame, scratch, monkeypatch, memory):
+    """The lists take the middle case past its room after some parts are held."""
+    short = frame.head(3000).with_columns(pl.concat_list([pl.col("on").arr.to_list()] * 5))
+    options = replace(OPTIONS, action_features=None, features="x")
+    expected = rows(open_log(short, options))
+    monkeypatch.setattr(table, "MEMORY_BYTES", memory)
+    monkeypatch.setattr(table, "PART_ROWS_WITH_LISTS", 700)
+    with open_log(short, options) as log:
+        assert len(list(scratch.iterdir())) == (memory < 10**9)
+        for _ in range(2):
+            assert_same(rows(log), expected)
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_what_is_known_of_the_whole_log_spans_its_parts(monkeypatch, step):
+    monkeypatch.setattr(table, "PART_ROWS", 2)
+    columns = {
+        "ts": [1, 2, 3, 4, 5, 6, 7, 8],
+        "action": list("ccxxacba"),
+        "reward": [0, 1, None, None, 1, 0, 2, 0],
+        "s": ["u", "u", "v", "v", "u", None, "u", "u"],
+    }
+    options = LogOptions(by="s", drop_invalid=True, features="none")
+    log = open_log(pl.DataFrame(columns)[::step], options)
+    assert (log.parts, log.rows, log.dropped, log.newest_first) == (4, 6, 2, step < 0)
+    assert (log.actions, log.first_seen.tolist()) == (("a", "b", "c"), [2, 0, 1])
+    assert (log.segments, log.reward_max, log.binary) == (("u", "(missing)"), 2, False)
+    with pytest.raises(LogError, match=f"at row {1 if step > 0 else 8} holds 1 numbers, not 3"):
+        lists = pl.DataFrame(columns).with_columns(v=pl.Series([[1.0]] + [[1.0, 2, 3]] * 7))
+        _ = open_log(lists[::step], replace(options, action_features="v")).encoding
+
+
+def test_parts_that_each_run_backwards_are_not_newest_first(monkeypatch):
+    monkeypatch.setattr(table, "PART_ROWS", 2)
+    frame = pl.DataFrame({"ts": [2, 1, 4, 3], "action": [0, 1, 0, 1], "reward": [0, 1, 1, 0]})
+    assert not open_log(frame, LogOptions()).newest_first
+
+
+def test_fitted_encoders_are_plain_data(frame):
+    log = open_log(frame.head(1000), OPTIONS)
+    context = log._features.context()
+    for each in (*context.encoders, *context.families):
+        saved = json.loads(json.dumps(asdict(each)))
+        assert type(each)(**saved).describe() == each.describe()
+    copies = [type(e)(**json.loads(json.dumps(asdict(e)))) for e in context.encoders]
+    new = pl.DataFrame({"x": [2.0, None], "colour": ["red", "blue"]})
+    matrix = encode(copies, new.get_columns(), 2)
+    assert matrix.tolist() == [[2, 0, 0, 1], [log.encoding.center[0], 1, 0, 0]]
+
+
 def test_chunks_are_bounded_in_bytes(frame, monkeypatch):
-    monkeypatch.setattr(store, "BATCH_BYTES", 10_000)
+    monkeypatch.setattr(table, "BATCH_BYTES", 10_000)
     for batch in open_log(frame.head(1000), OPTIONS).batches(context=True):
         assert 0 < batch.context.nbytes + batch.action_features.nbytes <= 10_000
         assert all(values.flags.c_contiguous for values in batch.present().values())

@@ -11,7 +11,7 @@ from scipy import stats
 
 import ope
 import ope_datasets
-from ope.data import opening
+from ope.data import table
 from ope.replay import orders
 from ope.replay.orders import Ordering
 from reading import run
@@ -34,7 +34,7 @@ def scratch(monkeypatch, tmp_path):
 
     def spill():
         monkeypatch.setattr(orders, "BUCKET_BYTES", 2**17)
-        monkeypatch.setattr(opening, "MEMORY_BYTES", 0)
+        monkeypatch.setattr(table, "MEMORY_BYTES", 0)
         monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
         return tmp_path
 

@@ -1,0 +1,98 @@
+"""The source's role columns become the log's own, with fixed names and types.
+
+action, segment, group      Int32; −1 where the cell is missing
+reward, propensity, weight  Float64; NaN where the cell is no number
+time, reward_time           Float64; the latter is null where it is blank
+available                   List(Int32)
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from ope.data.available import count_offers, find_separator, read_lists
+from ope.data.batch import GROUPS
+from ope.data.hashing import spread_labels
+from ope.data.labels import label_codes
+from ope.data.roles import role_columns
+from ope.data.scanning import column_runs
+from ope.data.times import Clock, find_clock
+from ope.data.values import blank, cells, numbers
+from ope.errors import LimitError
+from ope.io.source import Source
+from ope.limits import MAX_ACTIONS, MAX_SEGMENTS
+from ope.numerics.arrays import Codes
+from ope.settings.columns import LogOptions
+
+
+@dataclass(frozen=True)
+class RoleColumns:
+    """How they are read. Labels are numbered as they are met, and keep their numbers."""
+
+    names: dict[str, str]  # by role
+    clocks: dict[str, Clock]
+    separator: str | None  # of the available actions
+    uniform: bool
+    seed: int
+    actions: dict[str, int] = field(default_factory=dict)
+    segments: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, source: Source, options: LogOptions, seed: int) -> Self:
+        names, order = role_columns(options), options.date_order
+        clocks: dict[str, Clock] = {}
+        for role in ("time", "reward_time"):
+            if role in names:
+                clocks[role] = find_clock(names[role], column_runs(source, names[role]), order)
+                order = order or clocks[role].order
+        separator = None
+        if "available" in names:
+            separator = find_separator(column_runs(source, names["available"]))
+        return cls(names, clocks, separator, options.propensity == "uniform", seed)
+
+    def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Every row, valid or not. Beside `available`, `on_offer` says if it holds the action."""
+        series = {role: cells(frame, column) for role, column in self.names.items()}
+        own: dict[str, Any] = {"action": self._action_codes(series["action"], "action")}
+        for role in ("reward", "propensity", "weight"):
+            if role in series:
+                own[role] = numbers(series[role])
+        for role, clock in self.clocks.items():
+            own[role] = pl.Series(clock.seconds(series[role]))
+        if "reward_time" in series:
+            own["reward_time"] = own["reward_time"].set(
+                pl.Series(blank(series["reward_time"])), None
+            )
+        if "unit" in series:
+            own["group"] = spread_labels(series["unit"], self.seed, GROUPS)
+        if "by" in series:
+            own["segment"] = label_codes(series["by"], self.segments)
+            check_segments(len(self.segments), self.names["by"])
+        if "available" in series:
+            code = partial(self._action_codes, role="available")
+            own["available"] = lists = read_lists(series["available"], self.separator, code)
+            own["on_offer"], sizes = count_offers(lists, own["action"], len(self.actions))
+            if self.uniform:
+                own["propensity"] = 1 / np.maximum(sizes, 1)
+        return pl.DataFrame([pl.Series(name, values) for name, values in own.items()])
+
+    def _action_codes(self, series: pl.Series, role: str) -> Codes:
+        codes = label_codes(series, self.actions)
+        if len(self.actions) > MAX_ACTIONS:
+            raise LimitError(
+                f"Column '{self.names[role]}' holds more than {MAX_ACTIONS:,} different "
+                f"actions, which is the limit. If it is an id of users or rows, name the right "
+                f"column with --{role}; otherwise group the actions first, with --sql."
+            )
+        return codes
+
+
+def check_segments(segments: int, column: str) -> None:
+    if segments > MAX_SEGMENTS:
+        raise LimitError(
+            f"Column '{column}' has more than {MAX_SEGMENTS} values, which is the limit for --by. "
+            "Choose a coarser column, or make one with --sql."
+        )

@@ -1,0 +1,239 @@
+"""The valid rows, with fixed column names, kept so that later passes need not check them again."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ope.data.available import as_lists, as_mask
+from ope.data.batch import GROUPS, Batch
+from ope.data.columns import RoleColumns, check_segments
+from ope.data.hashing import spread
+from ope.data.names import natural_key
+from ope.data.ranges import Ranges
+from ope.data.scanning import changed, select
+from ope.data.validation import FOOTER, Dropped, valid_rows
+from ope.data.values import flatten
+from ope.errors import LogError
+from ope.io.scratch import Scratch, writing
+from ope.io.source import Source
+from ope.numerics.arrays import Codes, Counts
+from ope.numerics.compiled import take_codes
+from ope.settings.columns import LogOptions
+
+MEMORY_BYTES = 400 * 2**20  # of valid rows; more than that go to scratch files
+PART_ROWS = 500_000  # of the source
+PART_ROWS_WITH_LISTS = 50_000
+BATCH_BYTES = 16 * 2**20
+BATCH_ROWS = 2**16
+NO_SEGMENT = "(missing)"
+_TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum)\s*:?", re.IGNORECASE)
+
+
+class Table:
+    """A part is a fixed range of the source's rows. A position counts valid rows in file order.
+
+    A pickled copy holds no rows, and makes each part from the source when it is asked for.
+    """
+
+    def __init__(self, source: Source, options: LogOptions, seed: int, scratch: Scratch) -> None:
+        self.source, self.seed = source, seed
+        self.ranges, self.dropped = Ranges(), Dropped()
+        self.starts = [0]  # the first position of each part, and then the number of rows
+        self._columns = RoleColumns.of(source, options, seed)
+        self._part_rows = PART_ROWS if options.available is None else PART_ROWS_WITH_LISTS
+        self._scratch: Scratch | None = scratch
+        self._stored: list[pl.DataFrame | Path] = []
+        self._store(scratch, self.dropped if options.drop_invalid else None)
+        self.rows, self.parts = self.starts[-1], len(self._stored)
+        self._refuse_total()
+
+        met = self._first_seen("action", self._columns.actions)
+        if options.available is not None:
+            met = self._first_seen("available", self._columns.actions, met)
+        self.actions, self._action_index = _in_order(self._columns.actions, met)
+        self.first_seen = self._action_index[met]
+        self.segments, self._segment_index = self._segments()
+        self.mask_bytes = 0 if options.available is None else len(self.actions)
+        self.constant_propensity = np.nan
+        if isinstance(options.propensity, float):
+            self.constant_propensity = options.propensity
+        elif options.propensity == "uniform" and options.available is None and self.actions:
+            self.constant_propensity = 1 / len(self.actions)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_stored": [], "_scratch": None}
+
+    def close(self) -> None:
+        """Only the table that opened the source may close it: a copy may share its files."""
+        if self._scratch is not None:
+            self._scratch.close()
+            self.source.close()
+            self._stored, self._scratch = [], None
+
+    def read(
+        self,
+        columns: Sequence[str] = (),
+        numbers: int = 0,
+        part: int | None = None,
+        positions: Counts | None = None,
+    ) -> Iterator[tuple[Batch, pl.Series | None]]:
+        """All rows, or those at the sorted positions, with these source columns as their frame.
+
+        Beside each batch are its lists of available actions, whose order the mask has lost.
+        The caller will add `numbers` to each row.
+        """
+        row_bytes = 8 * max(numbers, len(columns), 1) + self.mask_bytes
+        step = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
+        for index in range(self.parts) if part is None else [part]:
+            start, stop = self.starts[index : index + 2]
+            if positions is None:
+                wanted = np.arange(start, stop)
+            else:
+                wanted = positions[slice(*np.searchsorted(positions, [start, stop]))]
+            if not len(wanted):
+                continue
+            rows = self._part(index)
+            rows = rows if len(wanted) == len(rows) else rows[wanted - start]
+            if not columns:
+                for low in range(0, len(rows), step):
+                    yield self._batch(rows.slice(low, step), wanted[low : low + step], None)
+                continue
+            offsets = rows["offset"].to_numpy() if "offset" in rows else wanted - start
+            for at, frame in self._source_rows(columns, index, offsets, step):
+                yield self._batch(rows[at], wanted[at], frame)
+
+    def refusal(self, batch: Batch, column: str, index: int, problem: str) -> LogError:
+        """Of a cell in one of the batch's rows, with the place where a user finds it."""
+        row = int(batch.row[index])
+        position = self.rows - 1 - row if self.ranges.newest_first else row
+        part = int(np.searchsorted(self.starts, position, side="right")) - 1
+        rows, offset = self._part(part), position - self.starts[part]
+        offset = rows["offset"][offset] if "offset" in rows else offset
+        place = self.source.locate(part * self._part_rows + offset)
+        return LogError(f"Column '{column}' at {place} {problem}.")
+
+    def _store(self, scratch: Scratch, dropped: Dropped | None) -> None:
+        # Holding a small share of a long log would save little, and later stages need the room.
+        fits = 8 * len(self._columns.names) * self.source.rows <= MEMORY_BYTES
+        room = MEMORY_BYTES if fits else -1.0
+        for part in range(-(-self.source.rows // self._part_rows)):
+            rows = self._validated(part, dropped)
+            self.ranges = self.ranges.extended(rows)
+            self.starts.append(self.starts[-1] + len(rows))
+            room -= rows.estimated_size()
+            self._stored.append(rows if room >= 0 else _written(rows, scratch))
+
+    def _validated(self, part: int, dropped: Dropped | None) -> pl.DataFrame:
+        source, names, start = self.source, self._columns.names, part * self._part_rows
+        raw = source.collect(select(source, list(names.values())).slice(start, self._part_rows))
+        if len(raw) != min(self._part_rows, source.rows - start):
+            raise changed(source)
+        return valid_rows(self._columns.typed(raw), raw, names, source, start, dropped)
+
+    def _part(self, part: int) -> pl.DataFrame:
+        if self._stored:
+            stored = self._stored[part]
+            return _read(stored) if isinstance(stored, Path) else stored
+        rows = self._validated(part, Dropped())
+        if len(rows) != self.starts[part + 1] - self.starts[part]:
+            raise changed(self.source)
+        return rows
+
+    def _source_rows(
+        self, columns: Sequence[str], part: int, offsets: np.ndarray, step: int
+    ) -> Iterator[tuple[slice, pl.DataFrame]]:
+        """Each run of these sorted offsets into a part, with the source's cells there."""
+        start, stop = int(offsets[0]), int(offsets[-1]) + 1
+        plan = select(self.source, columns).slice(part * self._part_rows + start, stop - start)
+        for frame in self.source.stream(plan, step):
+            low, high = map(int, np.searchsorted(offsets, [start, start + len(frame)]))
+            if low < high:
+                whole = high - low == len(frame)
+                yield slice(low, high), frame if whole else frame[offsets[low:high] - start]
+            start += len(frame)
+        if start < stop:
+            raise changed(self.source)
+
+    def _batch(
+        self, rows: pl.DataFrame, positions: Counts, frame: pl.DataFrame | None
+    ) -> tuple[Batch, pl.Series | None]:
+        columns = {column.name: column for column in rows if column.name != "offset"}
+        lists = columns.pop("available", None)
+        arrays = {name: column.to_numpy() for name, column in columns.items()}
+        row = self.rows - 1 - positions if self.ranges.newest_first else positions
+        arrays["action"] = take_codes(self._action_index, arrays["action"])
+        if "segment" in arrays:
+            arrays["segment"] = take_codes(self._segment_index, arrays["segment"])
+        if "group" not in arrays:
+            arrays["group"] = spread(row, self.seed, GROUPS)
+        if "propensity" not in arrays:
+            arrays["propensity"] = np.full(len(row), self.constant_propensity)
+        if lists is not None:
+            items, lengths = flatten(lists)
+            lists = as_lists(take_codes(self._action_index, items.to_numpy()), lengths)
+            arrays["available"] = as_mask(lists, len(self.actions))
+        return Batch(row=row, frame=frame, **arrays), lists
+
+    def _first_seen(
+        self, column: str, labels: dict[str, int], earlier: Sequence[int] = ()
+    ) -> list[int]:
+        """The codes of the valid rows in order of entry. The first part mostly has them all."""
+        met, backwards = dict.fromkeys(earlier), self.ranges.newest_first
+        for part in sorted(range(self.parts), reverse=backwards):
+            if len(met) == len(labels):
+                break
+            codes = self._part(part)[column]
+            codes = codes.reverse() if backwards else codes
+            codes = flatten(codes)[0] if column == "available" else codes
+            met |= {code: None for code in codes.unique(maintain_order=True) if code >= 0}
+        return list(met)
+
+    def _count(self, column: str, code: int) -> int:
+        return sum(int((self._part(part)[column] == code).sum()) for part in range(self.parts))
+
+    def _segments(self) -> tuple[tuple[str, ...], Codes]:
+        labels = self._columns.segments
+        names, index = _in_order(labels, self._first_seen("segment", labels))
+        if "by" in self._columns.names and self._count("segment", -1):
+            names += () if NO_SEGMENT in names else (NO_SEGMENT,)
+            index[-1] = names.index(NO_SEGMENT)
+            check_segments(len(names), self._columns.names["by"])
+        return names, index
+
+    def _refuse_total(self) -> None:
+        """A totals row can pass every check, as an action called Total that was taken once."""
+        totals = {code: x for x, code in self._columns.actions.items() if _TOTAL.fullmatch(x)}
+        if totals and len(last := self._part(self.parts - 1)):
+            code = last["action"][-1]
+            if code in totals and self._count("action", code) == 1:
+                place = self.source.locate(self.source.rows - 1)
+                raise LogError(
+                    f"The last row, {place}, is alone in its action, '{totals[code]}'. {FOOTER}"
+                )
+
+
+def _in_order(labels: dict[str, int], used: list[int]) -> tuple[tuple[str, ...], Codes]:
+    """The labels in use, sorted, and each code's index among them. Code −1 has the last entry."""
+    by_code = list(labels)
+    names = tuple(sorted((by_code[code] for code in used), key=natural_key))
+    index = np.full(len(labels) + 1, -1, np.int32)
+    index[[labels[name] for name in names]] = np.arange(len(names))
+    return names, index
+
+
+def _written(rows: pl.DataFrame, scratch: Scratch) -> Path:
+    """As an Arrow file, since every pass reads it and Parquet takes three times as long."""
+    path = scratch.path(".arrow")
+    with writing():
+        rows.write_ipc(path)
+    return path
+
+
+def _read(path: Path) -> pl.DataFrame:
+    with pa.OSFile(str(path)) as file:
+        return pl.DataFrame(pl.from_arrow(pa.ipc.open_file(file).read_all(), rechunk=False))
