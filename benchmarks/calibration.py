@@ -74,7 +74,7 @@ def classical(frame: pl.DataFrame, options: dict[str, Any]) -> list[tuple[Any, .
         board = run_passes(plan, Threads(1))
     rows = []
     for entry in filter(lambda each: each.learns, board.entries):
-        estimate = board.estimate(entry.tally.overall, "replay")
+        estimate = board.estimate(entry.summary.overall, "replay")
         value, reach = float(estimate.value), 1.96 * float(estimate.row_variance) ** 0.5
         rows.append(("classical", "value", entry.title, value, value - reach, value + reach))
     return rows

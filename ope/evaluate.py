@@ -1,12 +1,14 @@
-"""The pipeline: read, examine, plan, run, report."""
+"""The pipeline: read, examine, plan, run, decide, report."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from ope.data import open_log
+from ope.decisions.gate import hold_gate
+from ope.decisions.verdict import judge
 from ope.diagnostics.examine import Examined, examine
 from ope.diagnostics.replays import check_results
-from ope.report.document import Document, build_document
+from ope.report.document import Document, Findings, build_document
 from ope.report.outputs import check_outputs, deliver
 from ope.report.report import Report
 from ope.runs.passes import extrapolate, run_passes
@@ -39,6 +41,6 @@ def assess(request: Request, examined: Examined, workers: Threads) -> Document:
     plan = make_plan(log, survey, request.policies, request.benchmark, request.settings)
     board = run_passes(plan, workers)
     caveats = caveats + check_results(plan, board)
-    return build_document(
-        request.source, log, plan, board, extrapolate(plan, workers, board), caveats
-    )
+    verdict, gate = judge(board, caveats, log), hold_gate(board, caveats, request.settings)
+    findings = Findings(board, extrapolate(plan, workers, board), caveats, verdict, gate)
+    return build_document(request.source, log, plan, findings)

@@ -4,7 +4,6 @@ from typing import Any
 
 from ope.data import open_log
 from ope.diagnostics.examine import examine
-from ope.models.survey import ROWS, R
 from ope.replay.horizon import choose_horizon
 from ope.report.document import SCHEMA_VERSION, Document, describe_warnings, plain
 from ope.report.provenance import describe_log, describe_support
@@ -16,7 +15,7 @@ def inspect_log(source: Any, **options: Any) -> Document:
     with open_log(source, settings, settings.seed) as opened:
         log, survey, caveats = examine(opened, settings)
         log.encoding  # noqa: B018  (reading the features counts their missing values)
-        total = survey.totals.sum(axis=0)
+        total = survey.overall
         horizon = choose_horizon(log, settings.horizon) if log.has_propensity else None
         objections = dict.fromkeys(each.code for each in caveats if each.undermines)
         if horizon is None:
@@ -35,7 +34,7 @@ def inspect_log(source: Any, **options: Any) -> Document:
             )
         document = {
             "schema_version": SCHEMA_VERSION,
-            "log": describe_log(log) | {"logged_value": total[R] / total[ROWS]},
+            "log": describe_log(log) | {"logged_value": total["reward"] / total["rows"]},
             "reward_range": (log.reward_min, log.reward_max),
             "horizon": horizon and horizon.steps,
             "exact_horizon": horizon and horizon.exact_steps,

@@ -16,10 +16,10 @@ from ope.report.document import plain
 from ope.report.outputs import check_outputs, deliver
 from ope.report.provenance import command_for
 from ope.report.report import Report
+from ope.runs.extrapolation import halves
 from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
 from ope.runs.request import Request
-from ope.runs.simulator import halves
 from ope.runs.workers import workers_for
 from ope.settings.run import Settings
 

@@ -33,7 +33,7 @@ def policies() -> None:
 
 def estimators() -> None:
     """The estimators, and the methods of --bounds."""
-    from ope.estimators.formulas import ESTIMATORS
+    from ope.estimators import ESTIMATORS
     from ope.inference.bounds import BOUNDS
     from ope.settings.run import DEFAULT_ESTIMATORS
 

@@ -1,14 +1,13 @@
-"""The one-sentence answer, and the gate for pipelines."""
+"""The one-sentence answer."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ope.data import Log
+from ope.decisions.evidence import margin, objections
 from ope.diagnostics.caveat import Caveat
-from ope.diagnostics.support import has_few_events
 from ope.errors import listing
-from ope.inference.estimate import Estimate
 from ope.inference.scoreboard import Entry, Scoreboard
 
 # The rows that give an 80% chance of settling a gap are (z + 0.84)² / z² times those at which
@@ -24,35 +23,14 @@ class Verdict:
     rows_needed: int | None = None  # roughly, to tell the leaders apart
 
 
-@dataclass(frozen=True)
-class Gate:
-    lift: float
-    passed: bool
-    policy: str | None
-    text: str
-
-
-def _objections(caveats: list[Caveat], entries: list[Entry], board: Scoreboard) -> list[str]:
-    titles = {None, *(entry.title for entry in entries)}
-    codes = [each.code for each in caveats if each.undermines and each.policy in titles]
-    return list(dict.fromkeys(codes + ["dm omits the model's error"] * (board.lead == "dm")))
-
-
-def _margin(gap: Estimate, rivals: int, entries: list[Entry], board: Scoreboard) -> float:
-    """How large the gap must be to be sure of it. Rough intervals count double."""
-    value, low, _ = gap.interval(1 - (1 - board.confidence) / rivals)
-    rough = any(has_few_events(each, board) for each in entries)
-    return float(value - low) * (2 if rough else 1) + board.rewards.rounding
-
-
 def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
     gains = {entry: board.gain(board.of(entry, board.lead)) for entry in board.entries}
     known = [each for each in gains if not each.stalled and np.isfinite(gains[each].value)]
     ranked = sorted(known, key=lambda each: -gains[each].value)
-    objections = _objections(caveats, [each for each in gains if not each.stalled], board)
-    if objections or not ranked:
+    doubts = objections(caveats, [each for each in gains if not each.stalled], board)
+    if doubts or not ranked:
         task = "which policy is best" if len(gains) > 1 else "what the policy would earn"
-        reasons = listing(objections or ["stalled"])
+        reasons = listing(doubts or ["stalled"])
         return Verdict(None, f"This log cannot tell {task} ({reasons}).")
     leader, *rivals = ranked
     stalled = [entry.title for entry in board.entries if entry.stalled]
@@ -62,7 +40,7 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
         return Verdict(None, f"{_against_logged(leader, board)}{aside}{_provided(assumed)}.")
 
     gaps = {rival: gains[leader] - gains[rival] for rival in rivals}
-    margins = {each: _margin(gaps[each], len(rivals), [leader, each], board) for each in rivals}
+    margins = {each: margin(gaps[each], len(rivals), [leader, each], board) for each in rivals}
     close = [each for each in rivals if not gaps[each].value > margins[each]]
     if not close:
         guessed = getattr(leader.policy, "contextual", False) and not log.features_named
@@ -94,27 +72,7 @@ def _against_logged(entry: Entry, board: Scoreboard) -> str:
     gap = board.gain(own - board.logged)
     relation = "which cannot be told apart from"
     for word, signed in (("better than", gap), ("worse than", -gap)):
-        if signed.value > _margin(signed, 1, [entry], board):
+        if signed.value > margin(signed, 1, [entry], board):
             relation = word
     logged = f"the logged {board.logged.value:.3g}"
     return f"{entry.title} has a value of {own.value:.3g} per step, {relation} {logged}"
-
-
-def hold_gate(board: Scoreboard, caveats: list[Caveat], lift: float) -> Gate:
-    """Whether some policy surely beats the logged value by `lift`, allowing for their number."""
-    if doubts := [each.code for each in caveats if each.provided]:
-        return Gate(lift, False, None, f"Failed: no lift is certain while {doubts[0]} stands.")
-    sure = {}
-    for entry in board.entries:
-        if entry.has_interval and not _objections(caveats, [entry], board):
-            gap = board.gain(board.of(entry, board.lead) - board.logged)
-            least = float(gap.value) - _margin(gap, len(board.entries), [entry], board)
-            sure[entry.title] = least if np.isfinite(least) else -np.inf
-    if not sure:
-        return Gate(lift, False, None, "Failed: the warnings leave no policy's lift certain.")
-    best = max(sure, key=lambda title: sure[title])
-    if sure[best] > lift:
-        text = f"Passed: {best} beats the logged value by at least {sure[best]:.3g}"
-        return Gate(lift, True, best, f"{text}, and {lift:.3g} was required.")
-    text = f"Failed: a lift of {lift:.3g} was required, and the most that is sure is"
-    return Gate(lift, False, None, f"{text} {sure[best]:.3g} ({best}).")

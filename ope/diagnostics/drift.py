@@ -12,7 +12,7 @@ from ope.diagnostics.significance import (
     ratio,
     scores,
 )
-from ope.models.survey import PERIODS, ROWS, W2, W2R, W2R2, WR, Survey, W
+from ope.models.survey import PERIODS, Sums, Survey, changed
 from ope.numerics.arrays import Floats
 
 FEWEST = 10  # effective rows on each side of a comparison
@@ -29,17 +29,18 @@ WINDOWS = np.array(
 def check_drift(log: Log, survey: Survey, order: str) -> list[Caveat]:
     if not log.timed:
         return []
-    running = np.cumsum(np.concatenate([np.zeros_like(survey.periods[:1]), survey.periods]), 0)
-    whole = running[-1][:, None]
-    inside = (running[WINDOWS[:, 1]] - running[WINDOWS[:, 0]]).swapaxes(0, 1)
-    outside = whole - inside
+    nothing = np.zeros_like(survey.periods[:1])
+    running = changed(np.concatenate([nothing, survey.periods]), lambda sums: sums.cumsum(axis=0))
+    whole, (starts, ends) = running[-1][:, None], WINDOWS.T
+    inside = changed(running, lambda sums: sums[ends] - sums[starts]).T
+    outside = changed(running, lambda sums: sums[-1] - (sums[ends] - sums[starts])).T
     z = _contrasts(log, survey, whole, inside, outside)  # actions × windows
     chances = chance_of_largest(z), chance_of_sums(z), chance_of_sums(z[:, :PERIODS].T)
     if min(chances[0] / 0.6, chances[1] / 0.2, chances[2] / 0.2) >= FALSE_ALARMS:
         return []
 
     at = np.unravel_index(np.nanargmax(z), z.shape)
-    rows = running[:, :, ROWS].sum(axis=1)
+    rows = running["rows"].sum(axis=1)
     start, end = rows[WINDOWS[at[1]]] / rows[-1]
     message = (
         f"Rewards change over time: action '{log.actions[at[0]]}' averages "
@@ -54,39 +55,39 @@ def check_drift(log: Log, survey: Survey, order: str) -> list[Caveat]:
     return [Caveat("drift", message, undermines=order != "time")]
 
 
-def _contrasts(log: Log, survey: Survey, whole: Floats, inside: Floats, outside: Floats) -> Floats:
+def _contrasts(log: Log, survey: Survey, whole: Sums, inside: Sums, outside: Sums) -> Floats:
     """Weighted means, so that a logger that changes whom it shows an action is not drift."""
-    mean, share = _mean(whole), ratio(inside[..., W], whole[..., W])
+    mean, share = _mean(whole), ratio(inside["w"], whole["w"])
     squares = _squares(whole, mean)
     # A side that lacks its share of rare rewards, or of heavy weights, understates its variance.
-    noise = np.maximum(*(ratio(_squares(side, mean), side[..., W2]) for side in (inside, outside)))
-    variance = (1 - share) ** 2 * np.maximum(noise * inside[..., W2], share * squares)
-    variance += share**2 * np.maximum(noise * outside[..., W2], (1 - share) * squares)
+    noise = np.maximum(*(ratio(_squares(side, mean), side["w2"]) for side in (inside, outside)))
+    variance = (1 - share) ** 2 * np.maximum(noise * inside["w2"], share * squares)
+    variance += share**2 * np.maximum(noise * outside["w2"], (1 - share) * squares)
     freedom = None
     if log.options.unit is not None:
         clusters = survey.clusters[survey.offered.any(axis=1), :, None]
-        widened = by_unit(squares, clusters[..., WR] - mean * clusters[..., W])
+        widened = by_unit(squares, clusters["wr"] - mean * clusters["w"])
         variance, freedom = variance * ratio(widened, squares), len(clusters) - 1
-    slack = TOLERANCE * np.minimum(np.abs(mean), np.sqrt(ratio(squares, whole[..., W2])))
+    slack = TOLERANCE * np.minimum(np.abs(mean), np.sqrt(ratio(squares, whole["w2"])))
     change = np.abs(_mean(inside) - _mean(outside))
     if log.has_propensity and not log.has_available:
         # Weight that one side lacks stands for rows unseen, which may be like the other side's.
-        cover = [ratio(side[..., W], side[..., ROWS].sum(axis=0)) for side in (inside, outside)]
+        cover = [ratio(side["w"], side["rows"].sum(axis=0)) for side in (inside, outside)]
         change *= ratio(np.minimum(*cover), np.maximum(*cover))
     change = np.maximum(change - slack, 0)
     enough = (_effective_rows(inside) >= FEWEST) & (_effective_rows(outside) >= FEWEST)
-    return scores(change * share * (1 - share) * whole[..., W], variance * enough, freedom)
+    return scores(change * share * (1 - share) * whole["w"], variance * enough, freedom)
 
 
-def _mean(sums: Floats) -> Floats:
-    return ratio(sums[..., WR], sums[..., W])
+def _mean(sums: Sums) -> Floats:
+    return ratio(sums["wr"], sums["w"])
 
 
-def _effective_rows(sums: Floats) -> Floats:
-    return ratio(sums[..., W] ** 2, sums[..., W2])
+def _effective_rows(sums: Sums) -> Floats:
+    return ratio(sums["w"] ** 2, sums["w2"])
 
 
-def _squares(sums: Floats, mean: Floats) -> Floats:
+def _squares(sums: Sums, mean: Floats) -> Floats:
     """Σ w²(r − mean)², kept above its rounding error."""
-    squares = sums[..., W2R2] - 2 * mean * sums[..., W2R] + mean**2 * sums[..., W2]
-    return np.maximum(squares, 1e-13 * sums[..., W2R2])
+    squares = sums["w2r2"] - 2 * mean * sums["w2r"] + mean**2 * sums["w2"]
+    return np.maximum(squares, 1e-13 * sums["w2r2"])

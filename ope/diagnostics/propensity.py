@@ -15,7 +15,7 @@ from ope.diagnostics.significance import (
     scores,
     weight_variance,
 )
-from ope.models.survey import PERIODS, ROWS, W2, Survey, W
+from ope.models.survey import PERIODS, Survey
 from ope.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -36,14 +36,14 @@ def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
     if not has_logged_propensity(log):
         return []
     totals, offered = survey.totals, survey.offered.sum(axis=0)
-    weights, squares = totals[:, W], totals[:, W2]
-    per_row = totals[:, ROWS].sum() / log.rows
+    weights, squares = totals["w"], totals["w2"]
+    per_row = totals["rows"].sum() / log.rows
     heaviest = max(per_row / log.min_propensity, ratio(squares, weights).max())
     variance = weight_variance(squares - per_row * weights, weights, offered, heaviest)
     freedom = None
     if log.options.unit is not None:
         used = survey.offered.any(axis=1)
-        residuals = survey.clusters[used, :, W] - ratio(weights, offered) * survey.offered[used]
+        residuals = survey.clusters["w"][used] - ratio(weights, offered) * survey.offered[used]
         variance, freedom = by_unit(variance, residuals), int(used.sum()) - 1
     each = scores(_beyond_rounding(weights, offered), variance, freedom)
 

@@ -5,11 +5,11 @@ import numpy as np
 from ope.data import Log
 from ope.diagnostics.caveat import Caveat
 from ope.errors import listing
-from ope.inference import sums
 from ope.inference.estimate import Estimate, Interval
 from ope.inference.rewards import FEW_EVENTS, effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
-from ope.models.survey import W2, Survey, W
+from ope.inference.summary import WEIGHT
+from ope.models.survey import Survey
 from ope.numerics.arrays import Floats
 from ope.policies.fixed.rules import Fixed, Uniform
 
@@ -20,7 +20,7 @@ MOST_UNSUPPORTED = 0.03
 
 
 def effective_rows_by_action(survey: Survey) -> Floats:
-    return survey.totals[:, W] ** 2 / np.maximum(survey.totals[:, W2], np.finfo(float).tiny)
+    return survey.totals["w"] ** 2 / np.maximum(survey.totals["w2"], np.finfo(float).tiny)
 
 
 def check_log_support(log: Log, survey: Survey) -> list[Caveat]:
@@ -68,7 +68,7 @@ def check_unit_count(log: Log, board: Scoreboard) -> list[Caveat]:
 
 
 def check_support(entry: Entry, board: Scoreboard) -> list[Caveat]:
-    rows = float(effective_rows(entry.tally.overall))
+    rows = float(effective_rows(entry.summary.overall))
     # The weights average 1 if the logger could have chosen whatever the policy does.
     weight = _mean_weight(entry)
     if entry.unlogged:
@@ -108,11 +108,11 @@ def check_hindsight(entry: Entry) -> list[Caveat]:
 
 
 def _mean_weight(entry: Entry) -> Interval:
-    return Estimate.ratio(entry.tally.overall, sums.W, sums.ROWS).interval(0.9999)
+    return Estimate.ratio(entry.summary.overall, WEIGHT, "rows").interval(0.9999)
 
 
 def _events(entry: Entry, board: Scoreboard) -> tuple[Floats, Floats]:
-    return board.rewards.events(entry.tally.overall, effective_rows(entry.tally.overall))
+    return board.rewards.events(entry.summary.overall, effective_rows(entry.summary.overall))
 
 
 def has_few_events(entry: Entry, board: Scoreboard) -> bool:

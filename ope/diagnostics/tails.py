@@ -4,7 +4,7 @@ import numpy as np
 
 from ope.data import Log
 from ope.diagnostics.caveat import Caveat
-from ope.models.survey import ROWS, R, Survey
+from ope.models.survey import Survey
 from ope.numerics.arrays import Floats
 
 FEWEST = 30  # rewards; fewer have no tail to speak of
@@ -61,7 +61,7 @@ def check_tails(log: Log, survey: Survey, reward_range: tuple[float, float] | No
 def _is_an_actions_level(survey: Survey, extreme: float, median: float) -> bool:
     """A rare action that always pays far more than the others is no outlier."""
     common = survey.totals[survey.rows >= HANDFUL]
-    means = common[:, R] / common[:, ROWS]
+    means = common["reward"] / common["rows"]
     return bool((np.abs(extreme - means) < abs(extreme - median) / 3).any())
 
 

@@ -1,1 +1,24 @@
-"""Per-row scores, mergeable sums, intervals, regret and comparisons."""
+"""An estimator is one file here, whose `terms` turns a batch and a trace into per-row terms.
+
+The first line of that function's docstring is its summary. One that also takes a `threshold` is
+tried at several, and the data choose among them.
+"""
+
+from importlib import import_module
+
+from ope.estimators.terms import Estimator
+
+_NAMES = (
+    "replay",
+    "ips",
+    "snips",
+    "dm",
+    "dr",
+    "sndr",
+    "clipped-ips",
+    "switch-dr",
+    "dr-shrinkage",
+)
+ESTIMATORS: dict[str, Estimator] = {
+    name: import_module(f"{__name__}.{name.replace('-', '_')}").terms for name in _NAMES
+}

@@ -7,7 +7,7 @@ import numpy as np
 from ope.data import Batch
 from ope.inference.estimate import Estimate, Interval
 from ope.models.reward import RewardModel
-from ope.models.survey import W2, W2R, W2R2, WR, Survey, W
+from ope.models.survey import Survey
 from ope.numerics.arrays import Codes, Floats
 from ope.policies.fixed.rules import Choices, Rule
 
@@ -41,8 +41,8 @@ class Contenders:
 
     @classmethod
     def of(cls, survey: Survey, sign: float) -> "Contenders":
-        logged = np.flatnonzero(survey.totals[:, W] > 0)
-        w, wr, w2, w2r, w2r2 = survey.totals[logged][:, [W, WR, W2, W2R, W2R2]].T
+        logged = np.flatnonzero(survey.totals["w"] > 0)
+        w, wr, w2, w2r, w2r2 = (survey.totals[x][logged] for x in ("w", "wr", "w2", "w2r", "w2r2"))
         mean = wr / w
         scatter = np.maximum(w2r2 - 2 * mean * w2r + mean**2 * w2, 0)
         # An action with few rows may show no spread at all, so each gets a typical row's as well.

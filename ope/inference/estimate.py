@@ -1,17 +1,18 @@
 """An estimate with the sources of its error, so that paired differences have intervals too."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtrit
 
-from ope.inference.sums import Totals
+from ope.inference.summary import Totals
 from ope.numerics.arrays import Floats
 
 Numbers = Floats | float
 
-# Set by calibration, as those in `luck` are.
+# Set by calibration, as those in `steering` are.
 CANCELLING = 0.25  # of the credit, where steering offsets the rows' own error
 LEAN = 0.4
 TAIL, LONG_TAIL = 3.0, 2.3  # a few runs understate a skewness: it is multiplied, up to this much
@@ -55,10 +56,30 @@ class Estimate:
     subtracted: tuple[Floats, ...] = ()
 
     @classmethod
-    def ratio(cls, totals: Totals, numerator: int | list[int], denominator: int) -> Self:
+    def of(cls, totals: Totals, estimator: str) -> "Estimate":
+        """From the sums of an estimator's terms.
+
+        Of thresholds, that with the least variance + bias² is taken, where the bias is the gap to
+        no threshold. That gap is noisy, and so is small by luck as often as the threshold is
+        chosen. The interval therefore keeps the unbiased error, and reaches over the gap.
+        """
+        names = totals.groups.names
+        ratios = {"score": "rows", "numerator": f"{estimator}.denominator"}
+        parts = [(f"{estimator}.{part}", over) for part, over in ratios.items()]
+        unbiased = reduce(cls.__add__, (cls.ratio(totals, *x) for x in parts if x[0] in names))
+        tried = {name.partition(".")[0]: None for name in names if name.startswith(f"{estimator}@")}
+        if not tried:
+            return unbiased
+        value, least = unbiased.value, unbiased.row_variance
+        for candidate in (cls.of(totals, label) for label in tried):
+            error = candidate.row_variance + (candidate.value - unbiased.value) ** 2
+            value, least = np.where(error < least, candidate.value, value), np.minimum(error, least)
+        return replace(unbiased, value=value, bias=np.abs(value - unbiased.value))
+
+    @classmethod
+    def ratio(cls, totals: Totals, numerator: str, denominator: str) -> Self:
         """One sum over another, linearised. It is NaN where the denominator is 0."""
-        above = [part[..., np.atleast_1d(numerator)].sum(axis=-1) for part in totals]
-        below = [part[..., denominator] for part in totals]
+        above, below = ([part[name] for part in totals] for name in (numerator, denominator))
         size = below[0].sum(axis=-1, keepdims=True)
         size = np.where(size > 0, size, np.nan)
         value = above[0].sum(axis=-1, keepdims=True) / size

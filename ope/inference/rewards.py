@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ope.data import Log
-from ope.inference import sums
 from ope.inference.estimate import Estimate
-from ope.inference.sums import Totals
-from ope.models import survey as columns
+from ope.inference.summary import WEIGHT, WEIGHTED_REWARD, Totals
 from ope.models.survey import Survey
 from ope.numerics.arrays import Floats
 
@@ -17,7 +15,7 @@ FEW_EVENTS = 20
 
 def effective_rows(totals: Totals) -> Floats:
     """(Σ w)² / Σ w², in one replicate."""
-    return totals.total(sums.W) ** 2 / np.maximum(totals.total(sums.W2), np.finfo(float).tiny)
+    return totals.total(WEIGHT) ** 2 / np.maximum(totals.total("weight²"), np.finfo(float).tiny)
 
 
 @dataclass(frozen=True)
@@ -32,23 +30,23 @@ class Rewards:
 
     @classmethod
     def of(cls, log: Log, survey: Survey) -> "Rewards":
-        by_action, total = survey.totals, survey.totals.sum(axis=0)
+        by_action, total = survey.totals, survey.overall
         floor, event = 0.0, 1.0
         if not log.binary:
-            floor, excess = log.reward_min, total[columns.R] - log.reward_min * total[columns.ROWS]
-            event = excess / total[columns.EVENTS] if total[columns.EVENTS] else np.nan
+            floor, excess = log.reward_min, total["reward"] - log.reward_min * total["rows"]
+            event = excess / total["events"] if total["events"] else np.nan
         two_valued = log.binary or bool(np.isclose(event, log.reward_max - floor, atol=0))
         limits = (0.0 if log.reward_min >= 0 else -np.inf, 1.0 if log.binary else np.inf)
-        first, second = total[[columns.W2R, columns.W2R2]] / total[columns.W2]
-        weight = np.where(by_action[:, columns.W] > 0, by_action[:, columns.W], np.nan)
-        means = by_action[:, columns.WR] / weight
+        first, second = total["w2r"] / total["w2"], total["w2r2"] / total["w2"]
+        weight = np.where(by_action["w"] > 0, by_action["w"], np.nan)
+        means = by_action["wr"] / weight
         rounding = 1e-12 * max(abs(log.reward_min), abs(log.reward_max))
         return cls(floor, event, two_valued, limits, max(second - first**2, 0.0), rounding, means)
 
     def events(self, totals: Totals, rows: Floats) -> tuple[Floats, Floats]:
         """How many of a policy's effective rows have an event, and how many have none."""
-        weight = totals.total(sums.W)
-        mean = totals.total(sums.WR) / np.where(weight > 0, weight, np.inf)
+        weight = totals.total(WEIGHT)
+        mean = totals.total(WEIGHTED_REWARD) / np.where(weight > 0, weight, np.inf)
         share = np.nan_to_num((mean - self.floor) / self.event).clip(0, 1)
         return rows * share, rows * (1 - share) if self.two_valued else rows
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ope.estimators.formulas import ESTIMATORS
 from ope.inference.benchmark import Contenders
 from ope.inference.estimate import Estimate, Interval
 from ope.inference.rewards import Rewards, effective_rows
-from ope.inference.steering import Luck, allow_roughly
-from ope.inference.sums import ACCEPTED, POINTS, Tally, Totals
+from ope.inference.steering import Steering, allow_roughly
+from ope.inference.summary import ACCEPTED, Summary, Totals
 from ope.numerics.arrays import Floats
 from ope.policies.base import Learner, Policy
+from ope.replay.trace import POINTS
 
 FEWEST_REPLICATES = 4  # for an interval
 
@@ -21,7 +21,8 @@ class Entry:
     """A policy, with its parameters resolved, and what became of it."""
 
     policy: Policy
-    tally: Tally
+    summary: Summary
+    accepted: float = 0.0  # steps in a replicate
     frozen: Totals | None = None
     stalled: bool = False
     varied: bool = True  # whether its replicates differ enough to show the error
@@ -41,10 +42,6 @@ class Entry:
     def has_interval(self) -> bool:
         return self.varied and not self.stalled and self.unlogged == 0
 
-    @property
-    def accepted(self) -> float:
-        return float(self.tally.overall.total(ACCEPTED))
-
 
 @dataclass(frozen=True)
 class Benchmark:
@@ -59,9 +56,9 @@ class Benchmark:
 class Scoreboard:
     entries: list[Entry]
     benchmark: Benchmark
-    logger: Tally
+    logger: Summary
     rewards: Rewards
-    luck: Luck | None  # for learners, given propensities
+    steering: Steering | None  # for learners, given propensities
     horizon: int
     sign: float  # −1 for costs
     estimators: tuple[str, ...]
@@ -77,9 +74,9 @@ class Scoreboard:
         """Without `trusted` it has a value and no interval, nor has anything made from it."""
         key = id(totals), estimator
         if key not in self._known:
-            estimate = ESTIMATORS[estimator](totals)
+            estimate = Estimate.of(totals, estimator)
             if estimator != "dm":
-                rows, replicates = effective_rows(totals), totals.runs.shape[-2]
+                rows, replicates = effective_rows(totals), totals.replicates
                 if estimator == "replay" and replicates > 1:
                     rows = np.minimum(rows, replicates * totals.total(ACCEPTED))
                 estimate = self.rewards.allow_for_rarity(estimate, totals, rows)
@@ -92,12 +89,12 @@ class Scoreboard:
     def of(self, entry: Entry, estimator: str) -> Estimate:
         key = id(entry), estimator
         if key not in self._known:
-            if entry.tally is self.logger:
+            if entry.summary is self.logger:
                 estimator = "snips"  # its own mean, whatever the estimator
-            estimate = self.estimate(entry.tally.overall, estimator, entry.has_interval)
-            if entry.learns and self.luck and estimator != "dm":
-                uniform = self.estimate(self.luck.uniform, estimator)
-                estimate = self.luck.allow(estimate, uniform, entry.tally, entry.simulated)
+            estimate = self.estimate(entry.summary.overall, estimator, entry.has_interval)
+            if entry.learns and self.steering and estimator != "dm":
+                uniform = self.estimate(self.steering.uniform, estimator)
+                estimate = self.steering.allow(estimate, uniform, entry.summary, entry.simulated)
             if entry is self.benchmark.entry and self.benchmark.unsettled:
                 # Each fold's luck both picks for the others and is scored, at worst doubling it.
                 estimate = replace(estimate, hidden=estimate.hidden + estimate.row_variance)
@@ -109,7 +106,7 @@ class Scoreboard:
         return self._part(entry, entry.frozen)
 
     def by_segment(self, entry: Entry) -> Estimate:
-        return self._part(entry, entry.tally.segments)
+        return self._part(entry, entry.summary.segments)
 
     def _part(self, entry: Entry, totals: Totals) -> Estimate:
         """A rare event that would move the whole run's value would move a part's as well."""
@@ -164,7 +161,7 @@ class Scoreboard:
 
         def running(each: Entry) -> Estimate:
             whole = self.of(each, self.lead)
-            estimate = allow_roughly(Estimate.ratio(each.tally.curve, 1, 0))
+            estimate = allow_roughly(Estimate.ratio(each.summary.curve, "dr.score", "rows"))
             # One more event moves the mean of the first steps further than that of them all.
             return replace(estimate, rise=whole.rise / progress, fall=whole.fall / progress)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ope.data import FOLDS, GROUPS, Batch, Log
 from ope.errors import SettingError
-from ope.models.survey import WR, Survey, W
+from ope.models.survey import Survey
 from ope.numerics.arrays import Codes, Floats
 from ope.numerics.compiled import take_codes
 
@@ -37,9 +37,9 @@ class MeanModel:
 
     @classmethod
     def of(cls, survey: Survey) -> "MeanModel":
-        by_fold = survey.clusters.reshape(-1, FOLDS, *survey.totals.shape).sum(axis=0)
-        others = np.stack([np.delete(by_fold, fold, axis=0).sum(axis=0) for fold in range(FOLDS)])
-        weight, total = others[..., W], others[..., WR]
+        by_fold = np.stack([survey.clusters["w"], survey.clusters["wr"]])
+        by_fold = by_fold.reshape(2, -1, FOLDS, len(survey.totals)).sum(axis=1)
+        weight, total = np.stack([np.delete(by_fold, x, 1).sum(axis=1) for x in range(FOLDS)], 1)
         overall = total.sum(axis=1) / np.maximum(weight.sum(axis=1), np.finfo(float).tiny)
         means = np.repeat(overall[:, None], weight.shape[1], axis=1)
         return cls(np.divide(total, weight, out=means, where=weight > 0))

@@ -1,9 +1,12 @@
 """One pass that sums what is known of each action, by cluster of rows and by period of time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ope.data import CLUSTERS, Batch, Log
 from ope.numerics.arrays import Codes, Counts, Floats, read_only
@@ -11,9 +14,15 @@ from ope.numerics.compiled import inline, kernel
 
 PERIODS = 40
 
-# The last axis of a survey. w is the sampling weight over the propensity, or the sampling weight
-# alone if there are no propensities. An event is a reward above the log's smallest.
-ROWS, EVENTS, R, W, WR, W2, W2R, W2R2 = range(8)
+# What a survey sums. w is the sampling weight over the propensity, or the sampling weight alone if
+# there are no propensities; w2r is w²·r. An event is a reward above the log's smallest.
+SUMS = np.dtype([(x, "f8") for x in ("rows", "events", "reward", "w", "wr", "w2", "w2r", "w2r2")])
+Sums = NDArray[np.void]
+
+
+def changed(sums: Sums, change: Callable[[Floats], Floats]) -> Sums:
+    """Do the same to every sum. `change` must count its axes from the start."""
+    return np.ascontiguousarray(change(sums[..., None].view(np.float64))).view(SUMS)[..., 0]
 
 
 @dataclass(frozen=True)
@@ -55,29 +64,33 @@ def _locate(times: Floats, cuts: Floats) -> Codes:
 
 @dataclass(frozen=True)
 class Survey:
-    clusters: Floats  # clusters × actions × sums
-    periods: Floats  # periods × actions × sums; all zero if the log has no time
+    clusters: Sums  # clusters × actions
+    periods: Sums  # periods × actions; all zero if the log has no time
     offered: Floats  # clusters × actions: the sampling weight of the rows that offer the action
     timeline: Timeline
     rows: Counts  # of each action, however they are weighted, less those of weight 0
     events: Counts  # those of the rows whose reward is not the usual one
 
+    @cached_property
+    def totals(self) -> Sums:
+        """By action."""
+        return changed(self.clusters, lambda sums: sums.sum(axis=0))
+
     @property
-    def totals(self) -> Floats:
-        """Actions × sums."""
-        return self.clusters.sum(axis=0)
+    def overall(self) -> Sums:
+        return changed(self.totals, lambda sums: sums.sum(axis=0))
 
 
 def survey(log: Log) -> Survey:
     n_actions, timeline = len(log.actions), Timeline.of(log)
-    clusters, periods = np.zeros((CLUSTERS, n_actions, 8)), np.zeros((PERIODS, n_actions, 8))
+    clusters, periods = (np.zeros((size, n_actions), SUMS) for size in (CLUSTERS, PERIODS))
     offered = np.zeros((CLUSTERS, n_actions))
     counts = np.zeros((2, n_actions), dtype=np.int64)
     usual = _usual_reward(log)
     summed = log.options.weight is None and usual == log.reward_min  # the sums are then counts
     for batch in log.batches():
         period = timeline.period(batch) if log.timed else np.zeros(0, dtype=np.int32)
-        weight = sampling_weights(batch)
+        weight = read_only(np.zeros(0) if batch.weight is None else batch.weight)
         arrays: Any = batch.group, period, batch.action, batch.reward, batch.propensity, weight
         _add(clusters, periods, log.reward_min, *map(read_only, arrays))
         if not summed:
@@ -87,9 +100,9 @@ def survey(log: Log) -> Survey:
         if batch.available is not None:
             _add_offers(offered, read_only(batch.group), read_only(batch.available), weight)
     if not log.has_available:
-        offered[:] = clusters[:, :, ROWS].sum(axis=1, keepdims=True)
+        offered[:] = clusters["rows"].sum(axis=1, keepdims=True)
     if summed:
-        counts[:] = clusters[:, :, [ROWS, EVENTS]].sum(axis=0).T
+        counts[:] = clusters["rows"].sum(axis=0), clusters["events"].sum(axis=0)
     return Survey(clusters, periods, offered, timeline, counts[0], counts[1])
 
 
@@ -101,32 +114,27 @@ def _usual_reward(log: Log) -> float:
     return middle if np.mean(log.preview.reward == middle) > 0.5 else log.reward_min
 
 
-def sampling_weights(batch: Batch) -> Floats:
-    """For compiled code, which reads them with `weight_at`."""
-    return read_only(np.zeros(0) if batch.weight is None else batch.weight)
-
-
 @inline
-def weight_at(weights: Floats, i: int) -> float:
+def _weight_at(weights: Floats, i: int) -> float:
     return weights[i] if len(weights) else 1.0
 
 
 @inline
-def _add_row(sums: Floats, weight: float, w: float, reward: float, event: bool) -> None:
-    sums[ROWS] += weight
-    sums[EVENTS] += weight * event
-    sums[R] += weight * reward
-    sums[W] += w
-    sums[WR] += w * reward
-    sums[W2] += w * w
-    sums[W2R] += w * w * reward
-    sums[W2R2] += w * w * reward * reward
+def _add_row(sums: Any, weight: float, w: float, reward: float, event: bool) -> None:
+    sums["rows"] += weight
+    sums["events"] += weight * event
+    sums["reward"] += weight * reward
+    sums["w"] += w
+    sums["wr"] += w * reward
+    sums["w2"] += w * w
+    sums["w2r"] += w * w * reward
+    sums["w2r2"] += w * w * reward * reward
 
 
 @kernel
 def _add(
-    clusters: Floats,
-    periods: Floats,
+    clusters: Sums,
+    periods: Sums,
     smallest: float,
     group: Codes,
     period: Codes,
@@ -136,7 +144,7 @@ def _add(
     weights: Floats,
 ) -> None:
     for i in range(len(action)):
-        weight, a = weight_at(weights, i), np.uint32(action[i])
+        weight, a = _weight_at(weights, i), np.uint32(action[i])
         w = weight if np.isnan(propensity[i]) else weight / propensity[i]
         cluster = np.uint32(group[i]) % np.uint32(CLUSTERS)
         _add_row(clusters[cluster, a], weight, w, reward[i], reward[i] > smallest)
@@ -148,4 +156,4 @@ def _add(
 def _add_offers(offered: Floats, group: Codes, available: Floats, weights: Floats) -> None:
     for i in range(len(group)):
         for action in range(available.shape[1]):
-            offered[group[i] % CLUSTERS, action] += weight_at(weights, i) * available[i, action]
+            offered[group[i] % CLUSTERS, action] += _weight_at(weights, i) * available[i, action]

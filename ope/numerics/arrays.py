@@ -1,5 +1,6 @@
 """Names for the array types that pass between packages."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,13 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(math.prod(shape) * dtype.itemsize + 64, dtype=np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
+
+
 def aligned(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy that starts on a cache line, so that no vector load straddles two."""
-    room = np.empty(array.nbytes + 64, dtype=np.uint8)
-    twin = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % 64)
+    twin = aligned_empty(array.shape, array.dtype)
     twin[...] = array
     return twin

@@ -90,11 +90,11 @@ def add_square(typing: Any, total: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def add_at(typing: Any, array: Any, offset: Any, values: Any) -> Any:
-    """Add a tuple of floats to those at a flat offset."""
+def add_at(typing: Any, array: Any, offset: Any, values: Any, factor: Any) -> Any:
+    """Add a tuple of floats, each times the factor, to those at a flat offset."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        floats = cgutils.unpack_tuple(builder, args[2])
+        floats = [builder.fmul(x, args[3]) for x in cgutils.unpack_tuple(builder, args[2])]
         for start in range(0, len(floats), NARROW):
             part = floats[start : start + NARROW]
             kind = ir.VectorType(ir.DoubleType(), len(part))
@@ -106,7 +106,8 @@ def add_at(typing: Any, array: Any, offset: Any, values: Any) -> Any:
             total = builder.fadd(builder.load(address, align=8, typ=kind), vector)
             builder.store(total, address, align=8)
 
-    return types.void(array, types.intp, types.UniTuple(types.float64, len(values))), emit
+    floats = types.UniTuple(types.float64, len(values))
+    return types.void(array, types.intp, floats, types.float64), emit
 
 
 def prefetch(array: Any, offset: int) -> None:

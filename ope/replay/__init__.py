@@ -1,1 +1,1 @@
-"""The one compiled loop, and what feeds it: orders, feedback timing, threads and Dask."""
+"""A policy meets batches and leaves a Trace: one scheme to a file, and the compiled loop."""

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from ope.errors import LimitError, PolicyError
 from ope.limits import MAX_STATE_BYTES
-from ope.numerics.arrays import Codes, Floats, aligned, read_only
+from ope.numerics.arrays import Codes, Floats, aligned
 from ope.numerics.lanes import LANES
 from ope.policies.base import Learner
 from ope.policies.checks import as_probabilities
@@ -18,7 +18,9 @@ from ope.policies.custom import blaming
 from ope.policies.protocol import Setup
 from ope.replay.compile import loop_for
 from ope.replay.feedback import new_waiting, waiting_bytes
-from ope.replay.loop import RECORD, STEPS, Memory, Rows, Terms, Visits, decision_at
+from ope.replay.loop import STEPS, Conditions, Memory, decision_at
+from ope.replay.rows import Rows
+from ope.replay.trace import Trace, new_trace
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,19 @@ def check_memory(deployments: list[Deployment], copies: int, besides: int = 0) -
 
 
 class Agent:
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, rate: float = 1.0) -> None:
+        """`rate` is the share of a log's rows that it accepts."""
         self.deployment = deployment
         self.loop = loop_for(deployment.learner)
         learner, (low, high) = deployment.learner, deployment.setup.reward_range
         origin, far = (high, low) if deployment.setup.cost else (low, high)
-        self.terms = Terms(
-            origin, 1 / (far - origin), deployment.batch, learner.restart or -1, learner.contextual
+        self.conditions = Conditions(
+            rate,
+            origin,
+            1 / (far - origin),
+            deployment.batch,
+            learner.restart or -1,
+            learner.contextual,
         )
         self._start()
 
@@ -98,73 +106,33 @@ class Agent:
         return twin
 
     def run(
-        self, mode: int, rows: Rows, visits: Visits, rng: Generator, begin: int, end: int
-    ) -> None:
-        """Make the visits from `begin` to `end`, and write what the policy did into `visits`."""
-        title = self.deployment.learner.title
-        while begin < end:
-            if self.memory.clock[STEPS] == self.terms.last_step:
+        self, mode: int, rows: Rows, order: Codes, chance: Floats, point: Codes, rng: Generator
+    ) -> Trace:
+        """Visit the rows in this order, with a number from [0, 1) for the luck of each visit."""
+        title, size, begin = self.deployment.learner.title, len(order), 0
+        trace = new_trace(order, point, np.empty(size, dtype=np.int32))
+        while begin < size:
+            if self.memory.clock[STEPS] == self.conditions.last_step:
                 self._start()
+            fixed = self.state, rng, self.memory, self.conditions, mode, rows, trace, chance
             with blaming(title):
                 try:
-                    begin = self.loop(
-                        self.state, rng, self.memory, self.terms, mode, rows, visits, begin, end
-                    )
+                    begin = self.loop(*fixed, begin)
                 except NumbaError as error:
                     raise PolicyError(f"numba cannot compile {title}: {error}") from error
             if begin < 0:
-                shares, step = self.memory.shares, self.memory.clock.sum() + 1
-                offered = decision_at(rows, visits.order[-1 - begin], step).available
-                as_probabilities(shares, shares.shape, offered, title, f"step {step}".format)
+                given, step = self.memory.probabilities, self.memory.clock.sum() + 1
+                offered = decision_at(rows, order[-1 - begin], step).available
+                as_probabilities(given, given.shape, offered, title, f"step {step}".format)
+        return trace
 
 
 def _clone(value: Any, made: dict[int, Any]) -> Any:
     """A deep copy that is quick on a state's tuples, and keeps its large arrays aligned."""
-    if isinstance(value, int | float):
-        return value
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        if id(value) not in made:
+            made[id(value)] = aligned(value) if value.size > 256 else value.copy()
+        return made[id(value)]
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*(_clone(each, made) for each in value))
-    if type(value) is np.ndarray and not value.dtype.hasobject and id(value) not in made:
-        made[id(value)] = aligned(value) if value.size > 256 else value.copy()
-    return made[id(value)] if id(value) in made else copy.deepcopy(value, made)
-
-
-def new_visits(order: Codes, chance: Floats) -> Visits:
-    size = len(order)
-    return Visits(order, chance, np.empty(size), np.empty(size), np.empty(size, dtype=np.int32))
-
-
-def new_rows(
-    n_actions: int,
-    *,
-    action: Codes,
-    reach: Floats,
-    rewards: Floats,
-    model: Floats,
-    model_row: Codes,
-    **extras: Any,
-) -> Rows:
-    """`rewards` has one column as logged; in a simulation it has all, and `reach` is empty.
-
-    What is None is filled in, and every array gets the one type that the loop is compiled for.
-    """
-    records = aligned(np.zeros(len(action), RECORD))
-    records["model_row"] = model_row
-    if len(reach):
-        records["action"], records["reach"], records["reward"] = action, reach, rewards[:, 0]
-        rewards = rewards[:0]
-    few_models = np.zeros((n_actions if len(model) <= LANES else 0, LANES))
-    if len(few_models):
-        few_models[:, : len(model)] = model.T
-    arrays = {
-        "records": records,
-        "rewards": rewards,
-        "model": model,
-        "few_models": few_models,
-        "delay": np.zeros(1, dtype=np.int64),
-        "context": np.zeros((1, 0)),
-        "action_features": np.zeros((1, n_actions, 0)),
-        "available": np.ones((1, n_actions), dtype=bool),
-    }
-    arrays |= {name: array for name, array in extras.items() if array is not None}
-    return Rows(**{name: read_only(array) for name, array in arrays.items()})
+        return type(value)(*[_clone(each, made) for each in value])
+    return value if isinstance(value, (int, float)) else copy.deepcopy(value, made)

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from ope.numerics.arrays import Codes, Counts, Floats, Mask
+from ope.numerics.arrays import Counts, Floats, Mask
 from ope.numerics.compiled import inline
 from ope.numerics.lanes import AHEAD, LANES, NARROW, prefetch
 from ope.policies.checks import TOLERANCE
 from ope.policies.linear.ridge import dot
 from ope.policies.protocol import Decision, Feedback
 from ope.replay.feedback import Waiting, hold, release
+from ope.replay.rows import Rows
+from ope.replay.trace import Trace
 
 LEARN = 0  # from the logged action with probability c·π/p or, in a simulation, from a drawn one
 WARM = 1  # learn from every logged row at once
@@ -22,42 +23,8 @@ FROZEN = 2  # learn nothing
 STEPS, WARM_STEPS = 0, 1  # the entries of a clock
 
 
-# Side by side, so that a visit touches one cache line. A row is accepted with probability
-# π(action) · reach, where reach is c / p.
-RECORD = np.dtype(
-    {
-        "names": ["reach", "reward", "action", "model_row"],
-        "formats": ["f8", "f8", "u4", "u4"],
-        "itemsize": 32,  # padded, so that none straddles two lines
-    },
-    align=True,
-)
-
-
-class Rows(NamedTuple):
-    """A block as the loop reads it. An array with one row stands for all rows."""
-
-    records: NDArray[np.void]
-    rewards: Floats  # rows × actions in a simulation; else empty
-    delay: Counts  # in steps
-    context: Floats
-    action_features: Floats
-    available: Mask
-    model: Floats  # expected rewards: model[model_row, action]
-    few_models: Floats  # the same as actions × LANES, if it has no more rows than that; else empty
-
-
-class Visits(NamedTuple):
-    """One replicate's way through a block, and what the policy did at each visit."""
-
-    order: Codes
-    chance: Floats  # uniform on [0, 1)
-    logged: Floats  # π(logged action)
-    expected: Floats  # Σ π·model
-    taken: Codes  # the action that it learnt from, or −1
-
-
-class Terms(NamedTuple):
+class Conditions(NamedTuple):
+    rate: float  # c
     origin: float  # (raw reward − origin) · slope is the scaled reward
     slope: float
     batch: int
@@ -70,42 +37,42 @@ class Memory(NamedTuple):
 
     clock: Counts
     waiting: Waiting
-    shares: Floats  # the latest probabilities
+    probabilities: Floats  # the latest probabilities
     by_fold: Floats  # Σ π·model for each of `Rows.few_models`
 
 
 @inline
-def expectations(shares: Floats, models: Floats, out: Floats) -> None:
-    """out = shares @ models, written so that the compiler keeps NARROW sums in one register."""
+def expectations(probabilities: Floats, models: Floats, out: Floats) -> None:
+    """out = probabilities @ models, so that the compiler keeps NARROW sums in one register."""
     for lane in range(0, LANES, NARROW):
         first = second = third = fourth = 0.0
-        for action in range(len(shares)):
-            first += shares[action] * models[action, lane]
-            second += shares[action] * models[action, lane + 1]
-            third += shares[action] * models[action, lane + 2]
-            fourth += shares[action] * models[action, lane + 3]
+        for action in range(len(probabilities)):
+            first += probabilities[action] * models[action, lane]
+            second += probabilities[action] * models[action, lane + 1]
+            third += probabilities[action] * models[action, lane + 2]
+            fourth += probabilities[action] * models[action, lane + 3]
         out[lane], out[lane + 1], out[lane + 2], out[lane + 3] = first, second, third, fourth
 
 
 @inline
-def draw(shares: Floats, chance: float) -> int:
+def draw(probabilities: Floats, chance: float) -> int:
     last = 0
-    for action in range(len(shares)):
-        if shares[action] > 0:
+    for action in range(len(probabilities)):
+        if probabilities[action] > 0:
             last = action
-            chance -= shares[action]
+            chance -= probabilities[action]
             if chance < 0:
                 break
     return last
 
 
 @inline
-def are_probabilities(shares: Floats, available: Mask) -> bool:
+def are_probabilities(probabilities: Floats, available: Mask) -> bool:
     total = 0.0
-    for action in range(len(shares)):
-        if not shares[action] >= 0 or (shares[action] > 0 and not available[action]):
+    for action in range(len(probabilities)):
+        if not probabilities[action] >= 0 or (probabilities[action] > 0 and not available[action]):
             return False
-        total += shares[action]
+        total += probabilities[action]
     return abs(total - 1.0) <= TOLERANCE
 
 
@@ -120,24 +87,30 @@ def decision_at(rows: Rows, i: int, step: int) -> Decision:
 
 
 @inline
-def skim(rows: Rows, visits: Visits, memory: Memory, visit: int, end: int) -> int:
+def mark(trace: Trace, visit: int, probability: float, expected: float) -> None:
+    """Enter a visit as one that was not accepted."""
+    trace.probability[visit], trace.expected[visit] = probability, expected
+    trace.accepted[visit], trace.action[visit] = 0.0, -1
+
+
+@inline
+def skim(rows: Rows, trace: Trace, chance: Floats, rate: float, memory: Memory, visit: int) -> int:
     """With the probabilities unchanged, go on to the next accepted visit, or to the last."""
-    at, last = np.uint64(visit), np.uint64(end - 1)
+    at: Any = np.uint64(visit)
+    last = np.uint64(len(chance) - 1)
     while at < last:
-        prefetch(rows.records, visits.order[min(at + np.uint64(AHEAD), last)])
-        record = rows.records[np.uint32(visits.order[at])]
-        probability = memory.shares[record["action"]]
-        if visits.chance[at] < probability * record["reach"]:
+        prefetch(rows.records, trace.row[min(at + np.uint64(AHEAD), last)])
+        record = rows.records[np.uint32(trace.row[at])]
+        probability = memory.probabilities[record["action"]]
+        if chance[at] * record["propensity"] < rate * probability:
             break
-        visits.logged[at] = probability
-        visits.expected[at] = memory.by_fold[record["model_row"]]
-        visits.taken[at] = -1
+        mark(trace, at, probability, memory.by_fold[record["model_row"]])
         at += np.uint64(1)
     return np.int64(at)  # type: ignore[return-value]
 
 
 def make_loop(
-    probabilities: Callable[..., None],
+    decide: Callable[..., None],
     chosen: Callable[..., None],
     update: Callable[..., None],
     regime_of: Callable[..., int],
@@ -150,24 +123,24 @@ def make_loop(
         state: Any,
         rng: Generator,
         memory: Memory,
-        terms: Terms,
+        conditions: Conditions,
         mode: int,
         rows: Rows,
-        visits: Visits,
+        trace: Trace,
+        chance: Floats,
         begin: int,
-        end: int,
     ) -> int:
         """Return the next visit to make, or −1 − visit where the probabilities were invalid."""
-        shares, clock, waiting = memory.shares, memory.clock, memory.waiting
-        each_row = terms.contextual or len(rows.available) > 1
+        probabilities, clock, waiting = memory.probabilities, memory.clock, memory.waiting
+        each_row = conditions.contextual or len(rows.available) > 1
         by_fold = not each_row and len(rows.few_models) > 0
         simulated = len(rows.rewards) > 0
         stale, regime = True, -1
-        visit = begin - 1
+        visit, end = begin - 1, len(chance)
         while visit + 1 < end:
             visit += 1
-            i: Any = np.uint32(visits.order[visit])  # unsigned spares the test for a negative
-            soon = visits.order[min(visit + AHEAD, end - 1)]
+            i: Any = np.uint32(trace.row[visit])  # unsigned spares the test for a negative
+            soon = trace.row[min(visit + AHEAD, end - 1)]
             prefetch(rows.records, soon)
             if each_row:
                 width = rows.context.shape[1]
@@ -180,35 +153,33 @@ def make_loop(
                 stale = regime < 0 or regime != before
             if mode != WARM and (stale or each_row):
                 decision = decision_at(rows, i, step)
-                probabilities(state, decision, rng, shares)
-                if distrust and not are_probabilities(shares, decision.available):
+                decide(state, decision, rng, probabilities)
+                if distrust and not are_probabilities(probabilities, decision.available):
                     return -1 - visit
                 stale = False
                 if by_fold:
-                    expectations(shares, rows.few_models, memory.by_fold)
+                    expectations(probabilities, rows.few_models, memory.by_fold)
             if by_fold and not simulated and mode != WARM:
-                visit = skim(rows, visits, memory, visit, end)
-                i = np.uint32(visits.order[visit])
+                visit = skim(rows, trace, chance, conditions.rate, memory, visit)
+                i = np.uint32(trace.row[visit])
 
             record = rows.records[i]
             action: Any = record["action"]
-            raw = record["reward"]
-            if mode == WARM:
-                probability = 1.0 / record["reach"]
-            else:
+            raw, probability = record["reward"], record["propensity"]
+            if mode != WARM:
                 if by_fold:
-                    visits.expected[visit] = memory.by_fold[record["model_row"]]
+                    expected = memory.by_fold[record["model_row"]]
                 else:
-                    visits.expected[visit] = dot(shares, rows.model[record["model_row"]])
+                    expected = dot(probabilities, rows.model[record["model_row"]])
                 if simulated:
-                    action = np.uint32(draw(shares, visits.chance[visit]))
+                    action = np.uint32(draw(probabilities, chance[visit]))
                     raw = rows.rewards[i, action]
-                probability = shares[action]
-                visits.logged[visit] = probability
-                visits.taken[visit] = -1
-                if not simulated and visits.chance[visit] >= probability * record["reach"]:
+                probability = probabilities[action]
+                mark(trace, visit, probability, expected)
+                drawn = chance[visit] * record["propensity"] < conditions.rate * probability
+                if not (simulated or drawn):
                     continue
-                visits.taken[visit] = action
+                trace.accepted[visit], trace.action[visit] = 1.0, action
                 stale = True  # when frozen too: a policy that samples draws afresh
                 if mode == FROZEN:
                     continue
@@ -220,7 +191,7 @@ def make_loop(
                 step,
                 step,
                 taken,
-                min(1.0, max(0.0, (raw - terms.origin) * terms.slope)),
+                min(1.0, max(0.0, (raw - conditions.origin) * conditions.slope)),
                 raw,
                 probability,
                 decision.context,
@@ -232,10 +203,10 @@ def make_loop(
             else:
                 now = clock[STEPS]
                 due = now + rows.delay[min(i, len(rows.delay) - 1)]
-                hold(waiting, feedback, now, -(-due // terms.batch) * terms.batch)
+                hold(waiting, feedback, now, -(-due // conditions.batch) * conditions.batch)
                 while waiting.first[now % len(waiting.next)] >= 0:
                     update(state, release(waiting, now, step))
-            if clock[STEPS] == terms.last_step:
+            if clock[STEPS] == conditions.last_step:
                 return visit + 1
         return end
 

@@ -3,17 +3,17 @@
 import itertools
 import math
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ope.data import Log
-from ope.decisions.verdict import hold_gate, judge
+from ope.decisions.gate import Gate
+from ope.decisions.verdict import Verdict
 from ope.diagnostics.caveat import Caveat
 from ope.inference.estimate import Interval
 from ope.inference.rewards import effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
-from ope.inference.sums import ROWS
 from ope.models.reward import has_named_features
 from ope.report.provenance import command_for, describe_log, describe_settings, describe_support
 from ope.runs.plan import Plan
@@ -24,8 +24,18 @@ SHOWN_ACTIONS = 12  # on a learning curve; the others' shares are pooled
 Document = dict[str, Any]
 
 
+class Findings(NamedTuple):
+    board: Scoreboard
+    extrapolated: Scoreboard | None
+    caveats: list[Caveat]
+    verdict: Verdict
+    gate: Gate | None
+
+
 def plain(value: Any) -> Any:
     """Strict JSON's types alone, with null for whatever is not a finite number."""
+    if isinstance(value, np.ndarray) and value.dtype == float and np.isfinite(value).all():
+        return (value + 0.0).tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float):
@@ -47,18 +57,9 @@ def _notes(log: Log, plan: Plan) -> Document:
     return {"notes": [*log.notes, *[note] * (asked and not has_named_features(log))]}
 
 
-def build_document(
-    source: Any,
-    log: Log,
-    plan: Plan,
-    board: Scoreboard,
-    extrapolated: Scoreboard | None,
-    caveats: list[Caveat],
-) -> Document:
-    settings, entries = plan.settings, board.entries
-    logged, gate = board.value(board.logged), None
-    if settings.require_lift is not None:
-        gate = asdict(hold_gate(board, caveats, settings.lift_over(float(logged.value))))
+def build_document(source: Any, log: Log, plan: Plan, findings: Findings) -> Document:
+    board, extrapolated, caveats, verdict, gate = findings
+    settings, entries, logged = plan.settings, board.entries, board.value(board.logged)
     document = {
         "schema_version": SCHEMA_VERSION,
         "log": describe_log(log) | _named("logged_value", logged) | _notes(log, plan),
@@ -84,8 +85,8 @@ def build_document(
         "curves": [_curve(log, board, entry) for entry in entries],
         "support": describe_support(plan.job.log, plan.survey),
         "tuning": [],
-        "verdict": asdict(judge(board, caveats, log)),
-        "gate": gate,
+        "verdict": asdict(verdict),
+        "gate": gate and asdict(gate),
         "warnings": describe_warnings(caveats),
         "settings": describe_settings(plan),
         "command": command_for("evaluate", source, settings),
@@ -133,7 +134,7 @@ def _results(board: Scoreboard, replayed: bool) -> list[Document]:
             "estimator": estimator,
             "horizon": board.horizon,
             "accepted": entry.accepted if replayed else None,
-            "ess": effective_rows(entry.tally.overall) or None,
+            "ess": effective_rows(entry.summary.overall) or None,
             **_named("value", board.value(board.of(entry, estimator))),
             **_named("regret", board.regret(entry, estimator)),
         }
@@ -166,7 +167,7 @@ def _frozen(plan: Plan, board: Scoreboard, entry: Entry) -> Document:
         "policy": entry.title,
         "estimator": board.lead,
         "after_steps": round(board.horizon * (1 - plan.job.holdout)),
-        "rows": round(float(entry.frozen.total(ROWS))),
+        "rows": round(float(entry.frozen.total("rows"))),
         **_named("value", board.value(board.frozen(entry))),
     }
 
@@ -180,7 +181,7 @@ def _segments(log: Log, board: Scoreboard, entry: Entry) -> list[Document]:
     worst_case = board.difference(board.gain(own - logged), len(log.segments))
     columns = {
         "segment": log.segments,
-        "rows": board.logger.segments.total(ROWS).round().astype(int),
+        "rows": board.logger.segments.total("rows").round().astype(int),
         "logged_value": logged.value,
         **_named("value", board.value(own)),
         **_difference(board.difference(own - logged)),
@@ -194,7 +195,7 @@ def _segments(log: Log, board: Scoreboard, entry: Entry) -> list[Document]:
 
 def _curve(log: Log, board: Scoreboard, entry: Entry) -> Document:
     steps, value, regret = board.curves(entry)
-    plays = entry.tally.shares
+    plays = entry.summary.plays.sum(axis=0)
     totals = plays.sum(axis=1, keepdims=True)
     shares = plays / np.where(totals > 0, totals, np.nan)
     shown = np.sort(np.argsort(-plays.sum(axis=0), kind="stable")[:SHOWN_ACTIONS])

@@ -1,137 +1,105 @@
-"""Fixed policies need no order and no replicates: one pass, a part of the log at a time."""
+"""One pass scores all that needs no replay, a part of the log at a time."""
 
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ope.data import FOLDS, GROUPS, Batch
-from ope.estimators.scores import INVERSE, facts_of, score_actions, score_rows
 from ope.inference.bounds import Grid
-from ope.inference.sums import MODEL, PLAIN, ROWS, Sums
-from ope.models.reward import MeanModel, Predictions
+from ope.inference.moments import Moments
+from ope.inference.tally import Tally, count_probabilities
+from ope.models.reward import MeanModel
 from ope.numerics.arrays import Codes, Floats, read_only
 from ope.numerics.compiled import bare_kernel, take_codes
-from ope.policies.fixed.rules import Choices, Rule
+from ope.policies.fixed.rules import Rule
+from ope.replay.fixed import trace_fixed
+from ope.replay.rows import Rows, pack
+from ope.replay.trace import Trace
 from ope.runs.job import Job
 
 CELLS = 2**21  # rows × actions scored at a time
 
 
-@dataclass
-class FixedSums:
-    rules: list[Sums]
-    tables: list[Floats]  # each rule's (w, r) table, if bounds were asked for
+class FixedPass(NamedTuple):
+    tallies: list[Tally]  # of each rule
+    tables: Floats  # each rule's (w, r) table, if bounds were asked for
     unlogged: Floats  # for each rule, the rows on which it chose an action that the log lacks
-    contenders: Floats  # contenders × groups × sums
-    logger: Floats  # cells × (rows, reward)
+    contenders: Moments  # contenders × groups: the terms of always playing one action
+    logger: Moments  # segments × groups
 
-    def add(self, other: "FixedSums") -> "FixedSums":
-        for mine, theirs in zip(self._arrays(), other._arrays(), strict=True):
-            mine += theirs
-        return self
-
-    def _arrays(self) -> list[Floats]:
-        each = [array for sums in self.rules for array in sums]
-        return [*each, *self.tables, self.unlogged, self.contenders, self.logger]
+    def merged(self, other: "FixedPass") -> "FixedPass":
+        tallies = list(map(Tally.merged, self.tallies, other.tallies))
+        return FixedPass(tallies, *map(operator.add, self[1:], other[1:]))
 
 
 def score_part(
     job: Job, rules: Sequence[Rule], contenders: Codes, grid: Grid | None, part: int
-) -> FixedSums:
-    shape, none = job.shape, np.zeros(0)
-    sums = FixedSums(
-        [shape.zeros() for _ in rules],
-        [grid.table(none, none) for _ in rules] if grid else [],
+) -> FixedPass:
+    scoring, none = job.scoring, np.zeros(0)
+    found = FixedPass(
+        [scoring.tally() for _ in rules],
+        np.array([grid.table(none, none) for _ in rules] if grid else []),
         np.zeros(len(rules)),
-        np.zeros((len(contenders), GROUPS, PLAIN)),
-        np.zeros((shape.segments * GROUPS, 2)),
+        scoring.moments(len(contenders), GROUPS),
+        Moments.zeros(["rows", "reward"], scoring.segments, GROUPS),
     )
-    slot = np.full(shape.actions, -1, dtype=np.int32)
-    slot[contenders] = np.arange(len(contenders))
+    expected = np.zeros((len(contenders), GROUPS))  # what the model expects of each contender
     columns = [column for rule in rules for column in rule.columns]
     context = job.model.contextual or any(rule.context for rule in rules)
+    step = max(CELLS // scoring.actions, 1)
     for whole in job.log.batches(context=context, columns=columns, part=part):
-        step = max(CELLS // shape.actions, 1)
-        for start in range(0, len(whole), step):
-            _score(job, rules, slot, grid, whole.take(slice(start, start + step)), sums)
-    sums.contenders[:, :, ROWS] = sums.logger[:, 0].reshape(-1, GROUPS).sum(axis=0)
+        for batch in (whole.take(slice(at, at + step)) for at in range(0, len(whole), step)):
+            rows = pack(batch, job.model.predict(batch))
+            _add_logged(found.logger.table, rows)
+            _score_rules(job, rules, grid, batch, rows, found)
+            _score_contenders(job, contenders, batch, rows, found.contenders)
+            for index, action in enumerate(contenders if job.model.contextual else ()):
+                predicted = rows.model[:, action] * (1 if batch.weight is None else batch.weight)
+                expected[index] += np.bincount(batch.group, predicted, GROUPS)
+
+    size = found.logger["rows"].sum(axis=0)
     if isinstance(job.model, MeanModel):
-        means = job.model.means[np.arange(GROUPS) % FOLDS][:, contenders]
-        sums.contenders[:, :, MODEL] = sums.contenders[:, :, ROWS] * means.T
-    return sums
+        expected = size * job.model.means[np.arange(GROUPS) % FOLDS][:, contenders].T
+    for name, share in scoring.unweighted.items():
+        found.contenders[name][:] += share * expected
+    found.contenders["rows"][:] = size
+    return found
 
 
-def _score(
-    job: Job, rules: Sequence[Rule], slot: Codes, grid: Grid | None, batch: Batch, sums: FixedSums
+def _score_rules(
+    job: Job, rules: Sequence[Rule], grid: Grid | None, batch: Batch, rows: Rows, found: FixedPass
 ) -> None:
-    predictions = job.model.predict(batch)
-    facts = facts_of(batch, predictions, job.shape.thresholds)
-    period = job.ordering.period(batch)
-    score_actions(sums.contenders, sums.logger, facts, read_only(batch.action), slot)
-    if job.model.contextual:
-        for action in np.flatnonzero(slot >= 0):
-            expected = predictions.table[:, action] * (1 if batch.weight is None else batch.weight)
-            sums.contenders[slot[action], :, MODEL] += np.bincount(batch.group, expected, GROUPS)
-    for index, rule in enumerate(rules):
+    point = job.ordering.period(batch)
+    for index, (rule, tally) in enumerate(zip(rules, found.tallies, strict=True)):
         choices = rule.choose(batch)
-        logged, expected = _apply(choices, batch, predictions, period, sums.rules[index].plays)
-        score_rows(sums.rules[index], facts, period, logged, expected)
-        if choices.ndim == 1:
-            sums.unlogged[index] += np.count_nonzero(choices < 0)
+        trace = trace_fixed(choices, rows, point)
+        job.scoring.add(tally, rows, trace)
+        if choices.ndim == 2:
+            count_probabilities(tally.plays, point, choices)
+        found.unlogged[index] += np.count_nonzero(trace.action < 0)
         if grid:
-            sums.tables[index] += grid.table(logged * facts.rows[:, INVERSE], batch.reward)
+            found.tables[index] += grid.table(trace.probability / batch.propensity, batch.reward)
 
 
-def _apply(
-    choices: Choices, batch: Batch, predictions: Predictions, period: Codes, plays: Floats
-) -> tuple[Floats, Floats]:
-    """π(logged action) and Σ π·q for each row; the policy's plays are counted on the way."""
-    logged, expected = np.empty((2, len(batch)))
-    action = read_only(batch.action)
-    table, row = read_only(predictions.table), read_only(predictions.row)
-    if choices.ndim == 1:
-        _apply_actions(read_only(choices), action, table, row, period, plays, logged, expected)
-    elif len(choices) == 1:
-        rows = np.bincount(period, minlength=len(plays)) if period.any() else [len(period)]
-        plays[: len(rows)] += np.outer(rows, choices[0])
-        return take_codes(choices[0], action), take_codes(table @ choices[0], row)
-    else:
-        _apply_shares(read_only(choices), action, table, row, period, plays, logged, expected)
-    return logged, expected
+def _score_contenders(job: Job, contenders: Codes, batch: Batch, rows: Rows, into: Moments) -> None:
+    """A row has weight only for the contender that it logged, so one trace serves them all.
+
+    The model's expectation, which every row adds whatever it logged, is left for afterwards.
+    """
+    first = np.full(job.scoring.actions, -GROUPS, dtype=np.int32)
+    first[contenders] = np.arange(len(contenders)) * GROUPS
+    cell = take_codes(first, batch.action) + batch.group
+    own = np.flatnonzero(cell >= 0).astype(np.int32)
+    weight, none = 1 / rows.records["propensity"][own], own[:0]
+    trace = Trace(own, none, np.ones(len(own)), np.zeros(len(own)), weight, none)
+    job.scoring.add_terms(into, rows._replace(cell=read_only(cell)), trace)
 
 
 @bare_kernel
-def _apply_actions(
-    picks: Codes,
-    action: Codes,
-    table: Floats,
-    row: Codes,
-    period: Codes,
-    plays: Floats,
-    logged: Floats,
-    expected: Floats,
-) -> None:
-    for i in range(len(picks)):
-        logged[i] = picks[i] == action[i]
-        expected[i] = table[np.uint32(row[i]), np.uint32(max(picks[i], 0))]
-        plays[np.uint32(period[i]), np.uint32(max(picks[i], 0))] += picks[i] >= 0
-
-
-@bare_kernel
-def _apply_shares(
-    shares: Floats,
-    action: Codes,
-    table: Floats,
-    row: Codes,
-    period: Codes,
-    plays: Floats,
-    logged: Floats,
-    expected: Floats,
-) -> None:
-    for i in range(len(shares)):
-        logged[i], total = shares[i, action[i]], 0.0
-        for each in range(shares.shape[1]):
-            total += shares[i, each] * table[np.uint32(row[i]), each]
-            plays[np.uint32(period[i]), each] += shares[i, each]
-        expected[i] = total
+def _add_logged(sums: Floats, rows: Rows) -> None:
+    for i in range(len(rows.records)):
+        weight, cell = rows.weight[i] if len(rows.weight) else 1.0, np.uint32(rows.cell[i])
+        sums[cell, 0] += weight
+        sums[cell, 1] += weight * rows.records[i].reward

@@ -1,20 +1,18 @@
 """Everything that a pass over the log needs. It pickles small, as a recipe."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ope.data import Batch, Log
-from ope.estimators.scores import Facts, facts_of
-from ope.inference.sums import Shape
+from ope.inference.tally import Scoring
 from ope.models.reward import RewardModel
 from ope.models.survey import Timeline
 from ope.numerics.arrays import Counts, Floats
-from ope.replay.agent import new_rows
 from ope.replay.horizon import Horizon
-from ope.replay.loop import Rows
 from ope.replay.orders import Ordering
+from ope.replay.rows import Rows, pack
 
 
 @dataclass(frozen=True)
@@ -44,15 +42,6 @@ class Delays:
         return lags.clip(0, self.longest).astype(np.int64)
 
 
-class Block(NamedTuple):
-    rows: Rows
-    facts: Facts
-
-    @property
-    def size(self) -> int:
-        return len(self.rows.records)
-
-
 @dataclass(frozen=True)
 class Job:
     log: Log  # the rows that are scored
@@ -60,7 +49,7 @@ class Job:
     horizon: Horizon
     ordering: Ordering
     model: RewardModel
-    shape: Shape
+    scoring: Scoring
     delays: Delays
     contextual: bool  # whether any learner reads features
     holdout: float
@@ -74,18 +63,8 @@ class Job:
     def context(self) -> bool:
         return self.contextual or self.model.contextual
 
-    def block(self, batch: Batch, rate: float) -> Block:
-        predictions = self.model.predict(batch)
-        rows = new_rows(
-            self.shape.actions,
-            action=batch.action,
-            reach=np.nan_to_num(rate / batch.propensity, copy=False),
-            rewards=batch.reward[:, None],
-            delay=self.delays.of(batch),
-            context=batch.context if self.contextual else None,
-            action_features=batch.action_features if self.contextual else None,
-            available=batch.available,
-            model=predictions.table,
-            model_row=predictions.row,
-        )
-        return Block(rows, facts_of(batch, predictions, self.shape.thresholds))
+    def pack(self, batch: Batch) -> Rows:
+        given: dict[str, Any] = {"delay": self.delays.of(batch)}
+        if self.contextual:
+            given |= {"context": batch.context, "action_features": batch.action_features}
+        return pack(batch, self.model.predict(batch), **given)

@@ -1,4 +1,4 @@
-"""All replicates of all learners advance over a block before the next is read."""
+"""All replicates of all learners advance over a batch before the next is read."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from numpy.random import Generator
 
-from ope.estimators.scores import score_visits
-from ope.inference.sums import Sums
+from ope.inference.tally import Tally
 from ope.io.progress import advance
-from ope.replay.agent import Agent, Deployment, new_visits
-from ope.replay.loop import FROZEN, LEARN, WARM, Visits
-from ope.runs.job import Block, Job
+from ope.numerics.arrays import Codes, Floats
+from ope.replay.agent import Agent, Deployment
+from ope.replay.loop import FROZEN, LEARN, WARM
+from ope.replay.rows import Rows
+from ope.replay.trace import points_of
+from ope.runs.job import Job
 from ope.runs.threads import thread_pool
 
 DEALING, DECIDING, WARMING = range(3)  # random streams
@@ -20,44 +22,44 @@ DEALING, DECIDING, WARMING = range(3)  # random streams
 class Outcome(NamedTuple):
     """One replicate of one learner."""
 
-    learning: Sums
-    frozen: Sums  # of a copy that stopped learning, over the rows that came after
+    learning: Tally
+    frozen: Tally  # of a copy that stopped learning, over the rows that came after
 
 
 class _Run:
     def __init__(self, job: Job, agent: Agent, rng: Generator) -> None:
-        self.agent, self.rng = agent, rng
+        self.scoring, self.agent, self.rng = job.scoring, agent, rng
         self.frozen: Agent | None = None
-        self.outcome = Outcome(job.shape.zeros(), job.shape.zeros())
-        self.total = job.log.rows
-        self.freeze_at = self.total - int(job.holdout * self.total)
+        self.outcome = Outcome(job.scoring.tally(), job.scoring.tally())
+        self.freeze_at = job.log.rows - int(job.holdout * job.log.rows)
 
-    def advance(self, block: Block, visits: Visits, before: int) -> None:
-        def go(agent: Agent, mode: int, sums: Sums, begin: int, end: int) -> None:
-            if begin < end:
-                agent.run(mode, block.rows, visits, self.rng, begin, end)
-                done = visits.order, visits.logged, visits.expected, visits.taken
-                score_visits(sums, block.facts, *done, begin, end, before, self.total)
+    def advance(self, rows: Rows, order: Codes, chance: Floats, point: Codes, before: int) -> None:
+        """`before` of the run's visits came ahead of this batch's."""
 
-        split = min(max(self.freeze_at - before, 0), block.size)
-        go(self.agent, LEARN, self.outcome.learning, 0, split)
-        if split < block.size:
+        def go(agent: Agent, mode: int, tally: Tally, visits: slice) -> None:
+            trace = agent.run(mode, rows, order[visits], chance[visits], point[visits], self.rng)
+            self.scoring.add(tally, rows, trace)
+
+        split = min(max(self.freeze_at - before, 0), len(order))
+        if split:
+            go(self.agent, LEARN, self.outcome.learning, slice(split))
+        if split < len(order):
             self.frozen = self.frozen or self.agent.copy()
-            go(self.agent, LEARN, self.outcome.learning, split, block.size)
-            go(self.frozen, FROZEN, self.outcome.frozen, split, block.size)
+            go(self.agent, LEARN, self.outcome.learning, slice(split, None))
+            go(self.frozen, FROZEN, self.outcome.frozen, slice(split, None))
 
 
 def warmed(job: Job, deployments: Sequence[Deployment]) -> list[Agent]:
     """An agent for each learner, which has seen every row of the warm start."""
-    agents = [Agent(each) for each in deployments]
+    agents = [Agent(each, job.horizon.rate) for each in deployments]
     if job.warm is None:
         return agents
-    with job.ordering.blocks(job.warm, job.context) as blocks:
-        for index, batch in enumerate(blocks):
-            block, rng = job.block(batch, 1.0), job.rng(WARMING, index)
-            visits = new_visits(*job.ordering.deal(block.size, rng))
+    with job.ordering.blocks(job.warm, job.context) as batches:
+        for index, batch in enumerate(batches):
+            rng = job.rng(WARMING, index)
+            rows, (order, chance) = job.pack(batch), job.ordering.deal(len(batch), rng)
             for agent in agents:
-                agent.run(WARM, block.rows, visits, rng, 0, block.size)
+                agent.run(WARM, rows, order, chance, order[:0], rng)
     return agents
 
 
@@ -72,26 +74,28 @@ def replay_learners(
         for number in replicates
     }
 
-    def visit(number: int, block: Block, before: int) -> None:
+    def visit(number: int, rows: Rows, point: Codes, before: int) -> None:
         # Learners share a replicate's order and luck, which narrows their paired differences.
-        visits = new_visits(*job.ordering.deal(block.size, dealers[number]))
+        order, chance = job.ordering.deal(len(point), dealers[number])
         for run in runs[number]:
-            run.advance(block, visits, before)
+            run.advance(rows, order, chance, point, before)
 
     busy: list[Future[None]] = []
     before = 0
-    with job.ordering.blocks(job.log, job.context) as blocks, thread_pool(threads) as pool:
-        for batch in blocks:
-            block = job.block(batch, job.horizon.rate)  # while the last block is being replayed
+    with job.ordering.blocks(job.log, job.context) as batches, thread_pool(threads) as pool:
+        for batch in batches:
+            # This is made ready while the last batch is being replayed.
+            point = points_of(before, before + len(batch), job.log.rows)
+            ready = job.pack(batch), point, before
             for future in busy:
                 future.result()
             advance("Replaying", before / job.log.rows)
             if threads == 1:
                 for number in replicates:
-                    visit(number, block, before)
+                    visit(number, *ready)
             else:
-                busy = [pool.submit(visit, number, block, before) for number in replicates]
-            before += block.size
+                busy = [pool.submit(visit, number, *ready) for number in replicates]
+            before += len(batch)
         for future in busy:
             future.result()
     return [[runs[number][i].outcome for number in replicates] for i in range(len(deployments))]

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from ope.inference.rewards import Rewards
 from ope.inference.scoreboard import FEWEST_REPLICATES, Benchmark, Entry, Scoreboard
-from ope.inference.steering import Luck
-from ope.inference.sums import ACCEPTED, Tally
+from ope.inference.steering import Steering
+from ope.inference.summary import ACCEPTED, Summary
 from ope.policies.base import Learner
 from ope.policies.fixed.rules import Uniform
 from ope.replay.agent import check_memory
+from ope.runs.extrapolation import Extrapolation
 from ope.runs.plan import Plan
-from ope.runs.simulator import Extrapolation
 from ope.runs.standing import score_fixed
 from ope.runs.workers import Threads
 
@@ -23,9 +23,10 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     settings, log = plan.settings, plan.job.log
     sign = -1.0 if log.options.cost else 1.0
     fixed, benchmark, logger = score_fixed(plan, workers, sign)
-    rewards, luck = Rewards.of(log, plan.survey), None
+    rewards, steering = Rewards.of(log, plan.survey), None
     if uniform := next((entry for policy, entry in fixed if isinstance(policy, Uniform)), None):
-        luck = Luck(rewards, uniform.tally.overall, plan.job.ordering.order == "time", sign)
+        timed = plan.job.ordering.order == "time"
+        steering = Steering(rewards, uniform.summary.overall, timed, sign)
     if log.has_propensity:
         learnt = _replay(plan, workers)
     else:
@@ -38,7 +39,7 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
         benchmark=benchmark or Benchmark(entries[id(plan.benchmark)]),
         logger=logger,
         rewards=rewards,
-        luck=luck if log.has_propensity else None,
+        steering=steering if log.has_propensity else None,
         horizon=plan.job.horizon.steps,
         sign=sign,
         estimators=tuple(settings.estimators),
@@ -56,13 +57,15 @@ def _replay(plan: Plan, workers: Threads) -> list[Entry]:
     enough = expected - max(4 * math.sqrt(expected), 0.05 * expected)
     varied = replicates >= FEWEST_REPLICATES and job.ordering.order != "file"
     entries = []
-    for each, outcomes in zip(
+    for deployment, outcomes in zip(
         deployments, workers.replay(job, deployments, replicates), strict=True
     ):
-        tally = Tally.of([outcome.learning for outcome in outcomes])
-        frozen = Tally.of([outcome.frozen for outcome in outcomes]).overall if job.holdout else None
-        stalled = bool(tally.overall.total(ACCEPTED) < enough)
-        entries.append(Entry(each.learner, tally, frozen, stalled, varied))
+        summary = Summary.of([outcome.learning for outcome in outcomes])
+        frozen = Summary.of([each.frozen for each in outcomes]).overall if job.holdout else None
+        accepted = float(summary.overall.total(ACCEPTED))
+        entries.append(
+            Entry(deployment.learner, summary, accepted, frozen, accepted < enough, varied)
+        )
     return entries
 
 
@@ -83,7 +86,7 @@ def simulate_learners(
     return [
         Entry(
             each.learner,
-            Tally.of(sums),
+            Summary.of(sums),
             varied=varied and can_simulate(plan, each.learner),
             simulated=True,
         )

@@ -7,8 +7,7 @@ import numpy as np
 
 from ope.data import GROUPS, Batch, Log
 from ope.errors import SettingError
-from ope.estimators.formulas import thresholds_for
-from ope.inference.sums import Shape
+from ope.inference.tally import Scoring
 from ope.models.reward import fit_reward_model
 from ope.models.survey import Survey, survey
 from ope.numerics.arrays import Mask
@@ -73,12 +72,12 @@ def make_plan(
     delays = Delays(settings.delay)
     if log.has_reward_time and learners:
         delays = Delays.from_reward_times(log, surveyed.timeline, horizon.steps)
-    thresholds = thresholds_for(settings.estimators, log.min_propensity)
-    shape = Shape(max(len(log.segments), 1), len(log.actions), thresholds)
+    sizes = len(log.segments), len(log.actions)
+    scoring = Scoring.of(settings.estimators, log.min_propensity, *sizes)
     if learners:
         deployments = [Deployment.of(x, setup, delays.longest, settings.batch) for x in learners]
         copies = settings.replicates * (2 if settings.holdout else 1)
-        check_memory(deployments, copies, shape.bytes)
+        check_memory(deployments, copies, scoring.bytes)
 
     model = fit_reward_model(log, surveyed, settings.reward_model, settings.seed)
     numbers = len(log.actions) * model.contextual
@@ -91,7 +90,7 @@ def make_plan(
         horizon=horizon,
         ordering=ordering,
         model=model,
-        shape=shape,
+        scoring=scoring,
         delays=delays,
         contextual=reads_features,
         holdout=settings.holdout,

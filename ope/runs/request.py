@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ope.data import Log
 from ope.errors import SettingError, listing, suggestion
-from ope.estimators.formulas import ESTIMATORS
+from ope.estimators import ESTIMATORS
 from ope.inference.bounds import BOUNDS
 from ope.policies.base import REGISTRY, Policy
 from ope.policies.resolve import as_policies, as_policy

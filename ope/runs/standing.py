@@ -8,32 +8,21 @@ from ope.data import CLUSTERS, FOLDS, GROUPS
 from ope.errors import SettingError
 from ope.inference.benchmark import Contenders, greedy
 from ope.inference.bounds import Grid, bounds
+from ope.inference.moments import Moments
 from ope.inference.scoreboard import Benchmark, Entry
-from ope.inference.sums import (
-    ACCEPTED,
-    ACCEPTED_R,
-    CORRECTION,
-    MODEL,
-    ROWS,
-    W2,
-    WR,
-    Sums,
-    Tally,
-    Totals,
-    W,
-)
+from ope.inference.summary import WEIGHT, WEIGHTED_REWARD, Summary, Totals
+from ope.inference.tally import Tally
 from ope.models.reward import MeanModel
-from ope.numerics.arrays import Floats
 from ope.policies.base import Policy
 from ope.policies.fixed.rules import FixedPolicy, Rule, Uniform
-from ope.runs.fixed import FixedSums, score_part
+from ope.runs.fixed import FixedPass, score_part
 from ope.runs.plan import Plan
 from ope.runs.workers import Threads
 
 
 def score_fixed(
     plan: Plan, workers: Threads, sign: float
-) -> tuple[list[tuple[Policy, Entry]], Benchmark | None, Tally]:
+) -> tuple[list[tuple[Policy, Entry]], Benchmark | None, Summary]:
     """The fixed policies' entries, the benchmark if it is one of the named ones, and the logger."""
     job, log, name = plan.job, plan.job.log, plan.benchmark
     policies = [each for each in (*plan.policies, name) if isinstance(each, FixedPolicy)]
@@ -48,16 +37,16 @@ def score_fixed(
     # Where each fold's best action is a contender, its sums spare the benchmark a pass of its own.
     winners = sign * means.means == (sign * means.means).max(axis=1, keepdims=True)
     picked = winners[:, actions].any(axis=1).all() and winners.sum() == FOLDS
-    spared = picked and job.ordering.order != "time" and not len(job.shape.thresholds)
+    spared = picked and job.ordering.order != "time"
     if name in ("best-action", "best-model") and not spared:
         rules.append(greedy(means if one_action else job.model, sign))
     grid = _grid(plan)
     parts = workers.map("Scoring", partial(score_part, job, rules, actions, grid), range(log.parts))
-    sums = reduce(FixedSums.add, parts)
+    sums = reduce(FixedPass.merged, parts)
     if spared:
         groups = np.arange(GROUPS)
-        own = sums.contenders[winners[:, actions].argmax(axis=1)[groups % FOLDS], groups]
-        sums.rules.append(_untimed(plan, own, own[:, MODEL] + own[:, CORRECTION]))
+        best = winners[:, actions].argmax(axis=1)[groups % FOLDS]
+        sums.tallies.append(_untimed(plan, sums.contenders.map(lambda x: x[[best], groups])))
 
     def entry(index: int, policy: Policy) -> Entry:
         found = {
@@ -65,38 +54,38 @@ def score_fixed(
             for method in plan.settings.bounds
             if grid and any(policy is each for each in plan.policies)
         }
-        tally = Tally.of_fixed(sums.rules[index], job.horizon.rate)
+        summary = Summary.of_fixed(sums.tallies[index])
+        accepted = job.horizon.rate * float(summary.overall.total(WEIGHT))
         unlogged = sums.unlogged[index] / log.rows if index < len(policies) else 0.0
-        return Entry(policy, tally, unlogged=unlogged, bounds=found)
+        return Entry(policy, summary, accepted, unlogged=unlogged, bounds=found)
 
-    logger, benchmark = _logger(plan, sums), None
+    logger, benchmark = _logger(plan, sums.logger), None
     if name == "logged":
         benchmark = Benchmark(Entry(Policy(label="logged"), logger))
     elif isinstance(name, str):
-        sums.contenders[..., [ACCEPTED, ACCEPTED_R]] = sums.contenders[..., [W, WR]]
         rankings, chosen = np.argsort(means.means, axis=1), np.flatnonzero(winners.any(axis=0))
         benchmark = Benchmark(
             entry(len(policies), Policy(label=name)),
-            (contenders, Totals.of(sums.contenders)) if contenders else None,
+            (contenders, Totals.of([sums.contenders])) if contenders else None,
             unsettled=one_action and not contenders and bool((rankings != rankings[0]).any()),
             action=log.actions[chosen[0]] if contenders and len(chosen) == 1 else None,
         )
     return [(policy, entry(i, policy)) for i, policy in enumerate(policies)], benchmark, logger
 
 
-def _logger(plan: Plan, sums: FixedSums) -> Tally:
+def _logger(plan: Plan, sums: Moments) -> Summary:
     """The logger as a fixed policy whose weights are all 1."""
-    cells = plan.job.shape.zeros().cells
-    cells[:, [ROWS, W, W2]] = sums.logger[:, [0]]
-    cells[:, WR] = sums.logger[:, 1]
-    return Tally.of_fixed(_untimed(plan, cells, cells[:, WR]), 1.0)
+    rows = dict.fromkeys(["rows", WEIGHT, "weight²"], sums["rows"])
+    rewards = dict.fromkeys([WEIGHTED_REWARD, "dr.score"], sums["reward"])
+    return Summary.of_fixed(_untimed(plan, Moments.of(rows | rewards)))
 
 
-def _untimed(plan: Plan, cells: Floats, scores: Floats) -> Sums:
-    """Sums whose curve is one period, as they do not say when each row came."""
-    sums = plan.job.shape.zeros()._replace(cells=cells)
-    sums.curve[0] = np.column_stack([cells[:, ROWS], scores]).reshape(-1, CLUSTERS, 2).sum(axis=0)
-    return sums
+def _untimed(plan: Plan, groups: Moments) -> Tally:
+    """A tally whose curve is one point, as these sums do not say when each row came."""
+    tally = plan.job.scoring.tally()
+    for name in tally.curve.names:
+        tally.curve[name][0] = groups[name].reshape(-1, CLUSTERS).sum(axis=0)
+    return tally._replace(groups=groups)
 
 
 def _grid(plan: Plan) -> Grid | None:

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from ope.estimators.formulas import ESTIMATORS
+from ope.estimators import ESTIMATORS
 from ope.policies.base import REGISTRY
 from ope.settings.run import Settings
 from ope_cli.main import _command

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import ope
 import ope_datasets
 from ope.data import FOLDS, open_log
-from ope.estimators.formulas import ESTIMATORS
+from ope.estimators import ESTIMATORS
 from ope.settings.columns import LogOptions
 from ope_datasets import Bernoulli, Linear, Logistic
 from reading import holds, one, result, run, width

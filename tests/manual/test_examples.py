@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import ope
-from ope.estimators.formulas import ESTIMATORS
+from ope.estimators import ESTIMATORS
 from ope_cli.main import main
 
 ROOT = Path(__file__).parents[2]

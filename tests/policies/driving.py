@@ -4,9 +4,10 @@ import numpy as np
 
 from ope.policies.protocol import Setup
 from ope.policies.resolve import as_policy
-from ope.replay.agent import Agent, Deployment, new_rows, new_visits
+from ope.replay.agent import Agent, Deployment
 from ope.replay.loop import WARM
 from ope.replay.online import Scene, play
+from ope.replay.rows import RECORD, new_rows
 
 
 def make_setup(n_actions, horizon=1000, features=0, action_features=0, **changes):
@@ -35,18 +36,11 @@ def deploy(policy, setup, delay=0, batch=1):
 def teach(agent, actions, rewards, context=None, action_features=None):
     """Give the agent a history, as a warm start does."""
     size, n_actions = len(actions), agent.deployment.setup.n_actions
-    rows = new_rows(
-        n_actions,
-        action=np.array(actions, dtype=np.int32),
-        reach=np.full(size, float(n_actions)),
-        rewards=np.array(rewards, dtype=float)[:, None],
-        context=context,
-        action_features=action_features,
-        model=np.zeros((1, n_actions)),
-        model_row=np.zeros(size, dtype=np.int32),
-    )
-    visits = new_visits(np.arange(size, dtype=np.int32), np.zeros(size))
-    agent.run(WARM, rows, visits, np.random.default_rng(0), 0, size)
+    records, order = np.zeros(size, RECORD), np.arange(size, dtype=np.int32)
+    records["action"], records["reward"], records["propensity"] = actions, rewards, 1 / n_actions
+    model = np.zeros((1, n_actions))
+    rows = new_rows(records, model, context=context, action_features=action_features)
+    agent.run(WARM, rows, order, np.zeros(size), order[:0], np.random.default_rng(0))
     return agent
 
 
@@ -66,7 +60,7 @@ def shares(agent, context=None, action_features=None, available=None, rng=None):
     nothing = np.zeros((1, agent.deployment.setup.n_actions))
     given = [None if x is None else np.array([x]) for x in (context, action_features, available)]
     play(agent, Scene(nothing, nothing, *given), rng or np.random.default_rng(0), learn=False)
-    return agent.memory.shares.copy()
+    return agent.memory.probabilities.copy()
 
 
 def run(agent, scene, seed=0):
@@ -78,8 +72,8 @@ def trace(agent, scene, seed=0):
     rng, probabilities, actions = np.random.default_rng(seed), [], []
     for t in range(len(scene.means)):
         step = Scene(*(None if part is None else part[t : t + 1] for part in scene))
-        actions.append(play(agent, step, rng, agent.deployment.longest_delay).actions[0])
-        probabilities.append(agent.memory.shares.copy())
+        actions.append(play(agent, step, rng, agent.deployment.longest_delay).action[0])
+        probabilities.append(agent.memory.probabilities.copy())
     return np.array(probabilities), np.array(actions)
 
 

@@ -81,7 +81,7 @@ def test_folded_features_still_count():
     means = 0.5 + 0.5 * own[:, :, 29]
     agent = deploy("linucb-shared:terms=8", make_setup(4, action_features=30))
     played = run(agent, Scene(means, means, None, own))
-    assert (played.actions == means.argmax(axis=1))[500:].mean() > 0.95
+    assert (played.action == means.argmax(axis=1))[500:].mean() > 0.95
 
 
 @pytest.mark.parametrize(

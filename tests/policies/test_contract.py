@@ -105,7 +105,7 @@ def test_restart_begins_afresh(name):
 def test_pending_pulls_spread_out(name):
     """After a start in which the actions nearly tie, 100 pulls go unanswered."""
     if name == "epsilon-greedy":  # it has no bonus, and spreads only over untried actions
-        counted = run(deploy(name, make_setup(4), 200), coin_scene([0.5] * 4, 100)).actions
+        counted = run(deploy(name, make_setup(4), 200), coin_scene([0.5] * 4, 100)).action
         assert np.ptp(np.bincount(counted)) <= 2
         return
     # These two would otherwise be held by their floor, and by the small spread of the rewards.
@@ -116,7 +116,7 @@ def test_pending_pulls_spread_out(name):
         agent = deploy(f"{name}:pending={pending}{freed}", setup, delay=1000)
         rewards = np.random.default_rng(0).uniform(0.49, 0.51, 16)
         teach(agent, np.arange(16) % 4, rewards)
-        busiest[pending] = np.bincount(run(agent, coin_scene([0.5] * 4, 100)).actions).max()
+        busiest[pending] = np.bincount(run(agent, coin_scene([0.5] * 4, 100)).action).max()
     assert busiest["true"] < 45 and busiest["false"] > 80
 
 

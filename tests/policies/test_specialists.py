@@ -69,14 +69,14 @@ def test_robust_ucb_ignores_units_and_minds_costs(spec):
     costs = scene._replace(rewards=1000 - 64 * scene.rewards)
     plain = run(deploy(spec, make_setup(3, binary=False)), scene)
     costly = run(deploy(spec, make_setup(3, binary=False, cost=True)), costs)
-    assert (plain.actions == costly.actions).all()
+    assert (plain.action == costly.action).all()
 
 
 @pytest.mark.parametrize("spec", ROBUST)
 def test_robust_ucb_finds_a_scale_when_most_rewards_are_zero(spec):
     scene = coin_scene([0.002, 0.02], 30_000)
     played = run(deploy(spec, make_setup(2)), scene._replace(rewards=80 * scene.rewards))
-    assert played.actions[10_000:].mean() > 0.8
+    assert played.action[10_000:].mean() > 0.8
 
 
 @pytest.mark.parametrize(("threshold", "pulls"), [(11.0, 0), (11.2, 16)])
@@ -105,7 +105,7 @@ def test_cd_ucb_restarts_soon_after_a_change_and_not_before(delay):
 def test_conservative_ucb_earns_its_first_try():
     # The baseline always pays 1, so μ₀ ≤ 1, and a try may pay 0: 1 ≤ α·t first holds at t = 10.
     agent = deploy("conservative-ucb:baseline=a1,alpha=0.1", make_setup(2))
-    assert run(agent, coin_scene([0, 1], 10)).actions.tolist() == [1] * 9 + [0]
+    assert run(agent, coin_scene([0, 1], 10)).action.tolist() == [1] * 9 + [0]
 
 
 def test_conservative_bounds():
@@ -127,16 +127,16 @@ def test_the_floor_holds_in_the_users_units(low, high, cost, delay):
     sign, baseline = -1 if cost else 1, scene.means[0, 3]
     floor = np.arange(1, 6001) * (sign * baseline - 0.05 * abs(baseline))
     careful = run(deploy("conservative-ucb:baseline=a3,alpha=0.05", setup, delay), scene)
-    assert (np.cumsum(sign * scene.means[0, careful.actions]) >= floor).all()
-    assert (careful.actions[-500:] == 4).mean() > 0.9
+    assert (np.cumsum(sign * scene.means[0, careful.action]) >= floor).all()
+    assert (careful.action[-500:] == 4).mean() > 0.9
     bold = run(deploy("kl-ucb", setup, delay), scene)
-    assert (np.cumsum(sign * scene.means[0, bold.actions]) < floor).any()
+    assert (np.cumsum(sign * scene.means[0, bold.action]) < floor).any()
 
 
 def test_steps_without_the_baseline_are_free():
     agent = deploy("conservative-ucb:baseline=a0", make_setup(3))
     run(agent, coin_scene([1, 0, 0], 50)._replace(available=np.array([[False, True, True]])))
-    assert run(agent, coin_scene([1, 0, 0], 9)).actions.tolist() == [0] * 9
+    assert run(agent, coin_scene([1, 0, 0], 9)).action.tolist() == [0] * 9
     assert agent.state.played.tolist() == [9, 0, 0]
 
 

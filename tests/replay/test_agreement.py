@@ -1,14 +1,12 @@
 """Replay gives what the policy earns online, whoever wrote the log."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import ope
 import ope_datasets
 from ope.replay import orders
-from ope.runs import job
+from ope.replay.agent import Agent
 from ope_datasets import Bernoulli, Drifting, Logistic
 from reading import codes, result
 
@@ -49,14 +47,14 @@ def test_a_logger_that_uses_the_context():
 
 
 def test_it_would_not_agree_if_acceptance_ignored_the_propensity(monkeypatch):
-    honest = job.Job.block
+    honest = Agent.run
 
-    def blind(self, batch, rate):
-        block = honest(self, batch, rate)
-        flat = honest(self, replace(batch, propensity=np.full(len(batch), 0.25)), rate)
-        return block._replace(rows=flat.rows)
+    def blind(self, mode, rows, *visits):
+        records = rows.records.copy()
+        records["propensity"], records.flags.writeable = 0.25, False
+        return honest(self, mode, rows._replace(records=records), *visits)
 
-    monkeypatch.setattr(job.Job, "block", blind)
+    monkeypatch.setattr(Agent, "run", blind)
     found = contextual_errors()
     assert min(found[policy, "replay"] for policy in CORE) > 4
 

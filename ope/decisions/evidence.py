@@ -1,0 +1,19 @@
+"""What it takes to be sure of a gap."""
+
+from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.support import has_few_events
+from ope.inference.estimate import Estimate
+from ope.inference.scoreboard import Entry, Scoreboard
+
+
+def objections(caveats: list[Caveat], entries: list[Entry], board: Scoreboard) -> list[str]:
+    titles = {None, *(entry.title for entry in entries)}
+    codes = [each.code for each in caveats if each.undermines and each.policy in titles]
+    return list(dict.fromkeys(codes + ["dm omits the model's error"] * (board.lead == "dm")))
+
+
+def margin(gap: Estimate, rivals: int, entries: list[Entry], board: Scoreboard) -> float:
+    """How large the gap must be to be sure of it. Rough intervals count double."""
+    value, low, _ = gap.interval(1 - (1 - board.confidence) / rivals)
+    rough = any(has_few_events(each, board) for each in entries)
+    return float(value - low) * (2 if rough else 1) + board.rewards.rounding

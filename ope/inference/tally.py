@@ -1,0 +1,123 @@
+"""Traces are summed as they pass: by group of rows, and by point of the run."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ope.data import CLUSTERS, GROUPS
+from ope.estimators import ESTIMATORS
+from ope.estimators.terms import PARTS
+from ope.inference.moments import Moments
+from ope.inference.summing import adder
+from ope.numerics.arrays import Codes, Floats, read_only
+from ope.numerics.compiled import bare_kernel
+from ope.policies.fixed.rules import Choices
+from ope.replay.rows import Rows
+from ope.replay.trace import POINTS, Trace
+
+# Curves, support and the allowances of an interval read these, so one pass always sums them.
+MAIN = ("replay", "ips", "snips", "dm", "dr")
+THRESHOLDS = 10
+_NO_CURVE = np.zeros((0, 2))
+
+
+class Tally(NamedTuple):
+    """One replicate's sums, or those of one part of the log."""
+
+    groups: Moments  # segments × groups
+    curve: Moments  # points × clusters
+    plays: Floats  # points × actions
+
+    def merged(self, other: "Tally") -> "Tally":
+        return Tally(self.groups + other.groups, self.curve + other.curve, self.plays + other.plays)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Which terms are summed. Each is named after its estimator and part, as in `dr.score`."""
+
+    others: tuple[str, ...]  # estimators beside the main ones
+    thresholds: Floats  # on the weights, for the estimators that take one; the first is infinite
+    segments: int
+    actions: int
+
+    @classmethod
+    def of(
+        cls, estimators: Sequence[str], min_propensity: float, segments: int, actions: int
+    ) -> Self:
+        """The thresholds are evenly spaced in the logarithm, below the largest possible weight."""
+        thresholds = np.geomspace(1.0, 1 / min_propensity, THRESHOLDS, endpoint=False)
+        others = tuple(name for name in estimators if name not in MAIN)
+        return cls(others, np.r_[np.inf, thresholds], max(segments, 1), actions)
+
+    @cached_property
+    def unweighted(self) -> dict[str, float]:
+        """Every term, for a row whose action the policy never takes, and where it expects 1."""
+        row: Any = SimpleNamespace(reward=0.0, propensity=1.0, predicted=0.0)
+        trace: Any = SimpleNamespace(probability=0.0, expected=1.0, accepted=0.0)
+        found: dict[str, Any] = {"rows": 1.0, "weight²": 0.0}
+        for name in (*MAIN, *self.others):
+            tuned = _is_tuned(name)
+            for level, threshold in enumerate(self.thresholds[: None if tuned else 1]):
+                terms = ESTIMATORS[name](row, trace, *[threshold] * tuned)
+                label = f"{name}@{level}" if level else name
+                found |= zip([f"{label}.{part}" for part in PARTS[len(terms)]], terms, strict=True)
+        return found
+
+    def moments(self, *shape: int) -> Moments:
+        return Moments.zeros(list(self.unweighted), *shape)
+
+    def tally(self) -> Tally:
+        curve = Moments.zeros(["rows", "dr.score"], POINTS, CLUSTERS)
+        return Tally(self.moments(self.segments, GROUPS), curve, np.zeros((POINTS, self.actions)))
+
+    @property
+    def bytes(self) -> int:
+        """Of one tally."""
+        cells = len(self.unweighted) * self.segments * GROUPS
+        return 8 * (cells + POINTS * (2 * CLUSTERS + self.actions))
+
+    def add(self, tally: Tally, rows: Rows, trace: Trace) -> None:
+        self.add_terms(tally.groups, rows, trace, tally.curve.table)
+        _count_actions(tally.plays, trace.point, trace.action)
+
+    def add_terms(self, into: Moments, rows: Rows, trace: Trace, curve: Floats = _NO_CURVE) -> None:
+        adder(MAIN, False, True)(into.table, 0, self.thresholds, curve, rows, trace)
+        for name in self.others:
+            first = next(i for i, term in enumerate(into.names) if term.startswith(f"{name}."))
+            thresholds = self.thresholds[: None if _is_tuned(name) else 1]
+            adder((name,), _is_tuned(name), False)(
+                into.table, first, thresholds, curve, rows, trace
+            )
+
+
+def _is_tuned(estimator: str) -> bool:
+    return "threshold" in inspect.signature(ESTIMATORS[estimator]).parameters
+
+
+def count_probabilities(plays: Floats, point: Codes, probabilities: Choices) -> None:
+    """The plays of a policy that spreads its probability. A single row stands for all."""
+    if len(probabilities) == 1:
+        rows = np.bincount(point) if point.any() else [len(point)]
+        plays[: len(rows)] += np.outer(rows, probabilities[0])
+    else:
+        _count_probabilities(plays, point, read_only(probabilities))
+
+
+@bare_kernel
+def _count_actions(plays: Floats, point: Codes, actions: Codes) -> None:
+    for i in range(len(actions)):
+        if actions[i] >= 0:
+            plays[np.uint32(point[i]), np.uint32(actions[i])] += 1.0
+
+
+@bare_kernel
+def _count_probabilities(plays: Floats, point: Codes, probabilities: Floats) -> None:
+    for i in range(len(point)):
+        for action in range(probabilities.shape[1]):
+            plays[np.uint32(point[i]), action] += probabilities[i, action]
