@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ope.data.action_table import ActionTable, read_action_table
 from ope.data.features import FeatureCache, Features
 from ope.data.labels import spellings
 from ope.data.log import Log
+from ope.data.names import usual_columns
 from ope.data.roles import is_none, resolve, role_columns
 from ope.data.table import Table
 from ope.data.times import span
@@ -27,7 +29,8 @@ def open_log(source: Any, options: LogOptions, seed: int = 0) -> Log:
     # A log is sent to workers, so it keeps none of a subclass's settings, such as a Dask client.
     options = LogOptions(**{each.name: getattr(options, each.name) for each in fields(LogOptions)})
     with ExitStack() as on_failure:
-        source = on_failure.enter_context(closing(open_source(source, options)))
+        is_row = partial(usual_columns, "action")
+        source = on_failure.enter_context(closing(open_source(source, options, is_row)))
         if not source.rows:
             raise LogError(f"{source.name} has no rows. Check the export, or the query.")
         options, notes = resolve(source, options)

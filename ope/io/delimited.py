@@ -5,20 +5,20 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.csv as arrow_csv
 
 from ope.errors import LogError
 from ope.io import settings
-from ope.io.cells import UNNAMED, tidy
+from ope.io.cells import UNNAMED
 from ope.io.failures import excerpt
 from ope.io.header import SAMPLE_ROWS, Header, find_header, refuse_totals, usual_width
+from ope.io.records import Dialect
 from ope.io.text import Block, blocks
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
@@ -26,18 +26,17 @@ from ope.settings.files import FileOptions
 CANDIDATES = "\t;|,"  # a comma comes last, as it may be a decimal mark
 DECLARATION = re.compile(r'(?i)\s*"?sep=([ -!#-~\t])"?[,;]*\n')
 SAMPLE_CHARS = 2**20
-RAGGED = "Rows of the wrong length"
+MAX_QUOTED_CHARS = 2**24
 
 
 @dataclass(frozen=True)
 class _Record:
-    line: int
     end: int  # the line after it
     cells: list[str]
 
 
 class Delimited:
-    """One file. Blocks with a row on every line go through Arrow; the rest, through `csv`."""
+    """One file. `csv` samples its ends, and polars splits its rows."""
 
     def __init__(self, path: Path, options: FileOptions, notes: list[str]) -> None:
         self._path, self._options, self._notes = path, options, notes
@@ -51,6 +50,7 @@ class Delimited:
             first = _from_line(first, first.line + declared[0].count("\n"))
         head = Block(first.line, first.text[: first.text.find("\n", SAMPLE_CHARS) + 1 or None])
         self.separator = settings.separator(options) or (declared[1] if declared else _sniff(head))
+        self._dialect = Dialect(self.separator)
         sample = _sample(head, self.separator)
         self._header: Header = find_header([r.cells for r in sample], options, str(path), notes)
         start = sample[self._header.start - 1].end if self._header.start else first.line
@@ -68,12 +68,20 @@ class Delimited:
             block = _squeezed(block, self.separator)
             if following is None and self._options.skip_footer is None:
                 self._check_totals(block)
-            result = self._regular(block)
-            if result is None:
-                result, rest = self._irregular(block, following is None)
-                if following:
-                    following = Block(rest.line, rest.text + following.text)
-            yield self._data(*result)
+            text, names, rest = block.text, self._header.names, ""
+            if self._dialect.is_grid(text, len(names)):
+                frame = self._dialect.cells(text, names)
+                lines = block.line + np.arange(len(frame))
+            else:
+                rows, rest = self._dialect.rows(text)
+                rows, lines = self._fitting(block, rows)
+                frame = self._dialect.cells(rows.str.join("\n").item(), names)
+            yield self._data(frame, lines)
+            if rest:
+                line = block.line + block.text.count("\n") - rest.count("\n")
+                if following is None or len(rest) > MAX_QUOTED_CHARS:
+                    raise self._unclosed(line)
+                following = Block(line, rest + following.text)
             block = following
         self._notes += [
             f"{what}: {count:,} in {self._path.name}." for what, count in self._passed.items()
@@ -86,74 +94,57 @@ class Delimited:
             line = block.line + lines[0].count("\n") + len(lines) - 1
             refuse_totals([record.cells for record in tail], f"line {line:,} of {self._path}")
 
-    def _regular(self, block: Block) -> tuple[pl.DataFrame, Counts] | None:
-        text, names = block.text.rstrip("\n"), self._header.names
-        last = text[text.rfind("\n") + 1 :]
-        if last.count('"') % 2 or f'{self.separator} "' in text:
-            return None
-        data = text.encode() + b"\n"
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(data) + 1
-                ),
-                arrow_csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if table.num_rows != data.count(b"\n"):
-            return None
-        return pl.DataFrame(table), block.line + np.arange(table.num_rows)
+    def _fitting(self, block: Block, written: pl.Series) -> tuple[pl.Series, Counts]:
+        """The rows that are neither blank nor left out as ragged, and their lines."""
+        lines = block.line + np.arange(len(written))
+        if '"' in block.text:
+            lines[1:] += written.str.count_matches("\n", literal=True).cum_sum().to_numpy()[:-1]
+        dialect, names, how = self._dialect, self._header.names, self._options.ragged_rows
+        rows = dialect.standard(written)
+        widths = dialect.widths(rows).to_numpy()
+        odd = np.flatnonzero((widths != len(names)) | (rows == "").to_numpy())
+        extents = dialect.extents(rows[odd]).to_numpy()
+        blank, long = odd[extents == 0], odd[extents > len(names)]
+        short = odd[(extents > 0) & (widths[odd] < self._needed)]
+        ragged = np.union1d(long, short)
+        refused = ragged if how is None else long if how == "pad" else ragged[:0]
+        misquoted = ragged[dialect.misquoted(written[ragged]).to_numpy()]
+        for row in np.union1d(refused, misquoted)[:1].tolist():
+            if row in misquoted:
+                raise self._unclosed(lines[row])
+            end = block.line + block.text.count("\n")
+            raise self._ragged(rows[row], lines[row], near_end=end - lines[row] <= 5)
+        if len(ragged):
+            done = "skipped" if how == "skip" else "padded"
+            self._passed[f"Rows of the wrong length that were {done}"] += len(ragged)
+        kept = np.ones(len(rows), np.bool_)
+        kept[np.union1d(blank, ragged) if how == "skip" else blank] = False
+        return rows.filter(kept), lines[kept]
 
-    def _irregular(self, block: Block, last: bool) -> tuple[tuple[pl.DataFrame, Counts], Block]:
-        """The block's rows, and what is left if it ends inside a quoted cell."""
-        rows, lines = [], []
-        done, end = block.line, block.line + block.text.count("\n")
-        try:
-            for record in _records(block, self.separator, strict=True):
-                done = record.end
-                if any(record.cells) and (cells := self._fitted(record, end)):
-                    rows.append(cells)
-                    lines.append(record.line)
-        except csv.Error as error:
-            if last or "end of data" not in str(error):
-                raise LogError(
-                    f"Line {done:,} of {self._path} has a quoted cell that does not end properly "
-                    f"({error}). Close the quote, and double any that are inside it."
-                ) from error
-        schema = dict.fromkeys(self._header.names, pl.String)
-        frame = pl.DataFrame(list(zip(*rows, strict=True)) or None, schema, orient="col")
-        return (frame, np.array(lines, dtype=np.int64)), _from_line(block, done)
-
-    def _fitted(self, record: _Record, end: int) -> list[str] | None:
-        cells, width, how = record.cells, len(self._header.names), self._options.ragged_rows
-        long, short = any(cells[width:]), len(cells) < self._needed
-        if (long or short) and how == "skip":
-            self._passed[f"{RAGGED} that were skipped"] += 1
-            return None
-        if long or (short and how is None):
-            remedy = "leave such rows out with --ragged-rows skip"
-            if short:
-                remedy += ", or fill them with empty cells with --ragged-rows pad"
-            if end - record.line <= 5:
-                remedy += ". If it is a footer, use --skip-footer"
-            raise LogError(
-                f"Line {record.line:,} of {self._path} is ragged: it has {len(cells):,} cell(s) "
-                f"where {self._needed if short else width:,} are expected "
-                f"('{excerpt(self.separator.join(cells))}'). Mend it, or {remedy}. "
-                f"If {self.separator!r} is not the separator, give --separator."
-            )
+    def _ragged(self, row: str, line: int, near_end: bool) -> LogError:
+        width = self._dialect.widths(pl.Series([row])).item()
+        cells = self._dialect.cells(row, list(map(str, range(width)))).row(0)
+        shown = excerpt(self.separator.join(cell or "" for cell in cells))
+        short = width < self._needed
+        remedy = "leave such rows out with --ragged-rows skip"
         if short:
-            self._passed[f"{RAGGED} that were padded"] += 1
-        return cells[:width] + [""] * (width - len(cells))
+            remedy += ", or fill them with empty cells with --ragged-rows pad"
+        if near_end:
+            remedy += ". If it is a footer, use --skip-footer"
+        return LogError(
+            f"Line {line:,} of {self._path} is ragged: it has {width:,} cell(s) where "
+            f"{self._needed if short else len(self._header.names):,} are expected ('{shown}'). "
+            f"Mend it, or {remedy}. If {self.separator!r} is not the separator, give --separator."
+        )
+
+    def _unclosed(self, line: int) -> LogError:
+        return LogError(
+            f"Line {line:,} of {self._path} has a quoted cell that does not end properly. "
+            "Close the quote, and double any that are inside it."
+        )
 
     def _data(self, frame: pl.DataFrame, lines: Counts) -> tuple[pl.DataFrame, Counts]:
         """Without empty rows, or the headers that joining files end to end leaves."""
-        frame = tidy(frame)
         drop = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         titles = [pl.nth(i).eq_missing(cell) for i, cell in enumerate(self._header.cells) if cell]
         if titles and frame.select(titles[0].any()).item():
@@ -164,26 +155,15 @@ class Delimited:
         return (frame.filter(~drop), lines[~drop.to_numpy()]) if drop.any() else (frame, lines)
 
 
-def _records(block: Block, separator: str, strict: bool) -> Iterator[_Record]:
-    reader = csv.reader(
-        io.StringIO(block.text), delimiter=separator, skipinitialspace=True, strict=strict
-    )
-    line = block.line
-    for cells in reader:
-        end = block.line + reader.line_num
-        yield _Record(line, end, [cell.strip() for cell in cells])
-        line = end
-
-
 def _sample(block: Block, separator: str) -> list[_Record]:
     """The first rows that hold something. A bad quote is reported when the rows are read."""
     sample: list[_Record] = []
-    records = _records(_squeezed(block, separator), separator, strict=False)
-    try:
-        for record in islice((r for r in records if any(r.cells)), SAMPLE_ROWS):
-            sample.append(record)
-    except csv.Error:
-        pass
+    text = io.StringIO(_squeezed(block, separator).text)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    rows = ([cell.strip() for cell in cells] for cells in reader)
+    with suppress(csv.Error):
+        for cells in islice(filter(any, rows), SAMPLE_ROWS):
+            sample.append(_Record(block.line + reader.line_num, cells))
     return sample
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ope.io.events import Event, Vector, add_hashed, malformed
+from ope.io.events import Event, FormatError, Vector, add_hashed, as_number, malformed
 from ope.io.json_lines import parse_object
 
 
@@ -21,9 +21,10 @@ def dsjson_events(
             passed += 1
             continue
         try:
-            yield _event(number, record, width)
-        except (ValueError, OverflowError) as error:
+            event = _event(number, record, width)
+        except (FormatError, RecursionError) as error:
             raise malformed(path, number, line, error) from None
+        yield event
     if passed:
         notes.append(
             f"Passed over {passed:,} line(s) of {path.name} that are marked _skipLearn, "
@@ -34,14 +35,14 @@ def dsjson_events(
 def _event(line: int, record: dict[str, Any], width: int) -> Event:
     context = _field(record, "c", dict) or {}
     if "_outcomes" in record or "_slots" in context:
-        raise ValueError("it holds several slots, and only single decisions can be evaluated")
+        raise FormatError("it holds several slots, and only single decisions can be evaluated")
     ranked, actions = _field(record, "a", list) or [], _field(context, "_multi", list) or []
     if not all(type(id_) is int and 0 < id_ <= (len(actions) or 2**32) for id_ in ranked):
-        raise ValueError("'a' must list places in '_multi', counted from 1")
+        raise FormatError("'a' must list places in '_multi', counted from 1")
     pool = sorted(set(ranked)) or range(1, len(actions) + 1)
     dropped = _number(record, "pdrop") or 0.0
     if not 0 <= dropped < 1:
-        raise ValueError("'pdrop' must be at least 0 and below 1")
+        raise FormatError("'pdrop' must be at least 0 and below 1")
     cells = {
         "action": _action(record),
         "cost": _number(record, "_label_cost"),
@@ -57,23 +58,25 @@ def _event(line: int, record: dict[str, Any], width: int) -> Event:
 def _action(record: dict[str, Any]) -> int | None:
     action, index = _field(record, "_label_Action", int), _field(record, "_labelIndex", int)
     if index is not None and action not in (None, 0, index + 1):
-        raise ValueError("'_label_Action' must be one more than '_labelIndex'")
+        raise FormatError("'_label_Action' must be one more than '_labelIndex'")
     action = action if index is None else index + 1
     if action is not None and not 0 < action < 2**32:
-        raise ValueError("'_label_Action' counts from 1, and '_labelIndex' from 0")
+        raise FormatError("'_label_Action' counts from 1, and '_labelIndex' from 0")
     return action
 
 
 def _field(record: dict[str, Any], key: str, *types: type) -> Any:
     value = record.get(key)
     if value is not None and type(value) not in types:
-        raise ValueError(f"'{key}' cannot be a {type(value).__name__}")
+        raise FormatError(f"'{key}' cannot be a {type(value).__name__}")
     return value
 
 
 def _number(record: dict[str, Any], key: str) -> float | None:
     value = _field(record, key, int, float)
-    return None if value is None else float(value) + 0.0  # −0.0 becomes 0.0
+    if value is None:
+        return None
+    return as_number(value, f"'{key}' is too large") + 0.0  # −0.0 becomes 0.0
 
 
 def _features(node: Any, width: int) -> Vector:
@@ -97,4 +100,4 @@ def _leaves(node: Any, name: str) -> Iterator[tuple[str, float]]:
     elif isinstance(node, str):
         yield f"{name}={node}", 1.0
     elif node:
-        yield name, float(node)
+        yield name, as_number(node, "a feature is too large")

@@ -20,6 +20,10 @@ BATCH_NUMBERS = 2_000_000
 Vector = dict[int, float]  # sparse
 
 
+class FormatError(Exception):
+    """A line breaks its format. Unlike a ValueError, it cannot come from a bug."""
+
+
 @dataclass(slots=True)
 class Event:
     """One decision. What the file leaves out is None, for validation to refuse or drop."""
@@ -41,6 +45,14 @@ def add_hashed(vector: Vector, name: str, value: float, width: int) -> None:
 @lru_cache(maxsize=2**16)
 def _hash(name: str) -> int:
     return int.from_bytes(blake2b(name.encode(errors="replace"), digest_size=8).digest(), "little")
+
+
+def as_number(text: str | float, cause: str) -> float:
+    """The value of a word that must be a number."""
+    try:
+        return float(text)
+    except (ValueError, OverflowError):
+        raise FormatError(cause) from None
 
 
 def malformed(path: Path, line: int, text: str, cause: object) -> LogError:

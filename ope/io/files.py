@@ -11,6 +11,7 @@ from ope.io.formats import detect
 from ope.io.parquet import open_parquet
 from ope.io.parsing import Parser
 from ope.io.paths import partition_values, source_name
+from ope.io.settings import RowTest
 from ope.io.source import Source
 from ope.settings.files import FileOptions
 
@@ -36,6 +37,7 @@ def open_files(
     paths: list[Path],
     kind: str,
     options: FileOptions,
+    is_row: RowTest | None,
     verbatim: frozenset[str] = frozenset(),
 ) -> Source:
     """Parquet is read in place; anything else is parsed now, once."""
@@ -48,7 +50,7 @@ def open_files(
     folders = _folder_columns(paths, source)
     if kind == "parquet":
         return open_parquet(name, paths, folders)
-    return Parser(name, kind, paths, folders, options, verbatim).parse()
+    return Parser(name, kind, paths, folders, options, verbatim, is_row).parse()
 
 
 def _folder_columns(paths: list[Path], source: Any) -> pl.DataFrame:

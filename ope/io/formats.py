@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ope.errors import LogError
 from ope.io.failures import DAMAGED, reading
+from ope.io.ipc import ARROW_ERRORS
 from ope.io.text import blocks, open_bytes
 from ope.settings.files import FileOptions
 
@@ -29,28 +30,28 @@ UNLABELLED = re.compile(r"(?m)^ *\|")
 
 def detect(path: Path, options: FileOptions) -> str:
     """One of the formats that --input-format takes, or "duckdb", or "empty"."""
-    with reading(path):
+    with reading(path, *ARROW_ERRORS):
         if not path.is_file():
             raise LogError(f"{path} is not a regular file. Save the log to a file first.")
         with open_bytes(path) as file:
             head = file.read(4096)
-        if not head:
-            return "empty"
-        if head[8:12] == b"DUCK":
-            return "duckdb"
-        if options.input_format:
-            return options.input_format
-        if head.startswith(b"PK") and path.suffix.lower() == ".zip":
-            raise LogError(f"{path} is a zip archive. Unpack it first.")
-        for magic, kind in MAGIC.items():
-            if head.startswith(magic):
-                return kind
-        if path.suffix.lower() in BINARY_SUFFIXES:
-            raise LogError(
-                f"{path} does not start as a {path.suffix} file does. {DAMAGED} "
-                "If it is another kind of file, say which with --input-format."
-            )
-        first = next(blocks(path, replace(options, skip_footer=None), HEAD_BYTES), None)
+    if not head:
+        return "empty"
+    if head[8:12] == b"DUCK":
+        return "duckdb"
+    if options.input_format:
+        return options.input_format
+    if head.startswith(b"PK") and path.suffix.lower() == ".zip":
+        raise LogError(f"{path} is a zip archive. Unpack it first.")
+    for magic, kind in MAGIC.items():
+        if head.startswith(magic):
+            return kind
+    if path.suffix.lower() in BINARY_SUFFIXES:
+        raise LogError(
+            f"{path} does not start as a {path.suffix} file does. {DAMAGED} "
+            "If it is another kind of file, say which with --input-format."
+        )
+    first = next(blocks(path, replace(options, skip_footer=None), HEAD_BYTES), None)
     return _text_format(first.text if first else "", path)
 
 

@@ -15,10 +15,8 @@ ARROW_ERRORS = (pa.ArrowException, UnicodeDecodeError)
 
 def read_ipc(path: Path) -> Iterator[pl.DataFrame]:
     """The file's batches."""
-    with open_bytes(path) as file:
-        has_footer = file.read(6) == b"ARROW1"
-    with open_bytes(path) as file, reading(path, *ARROW_ERRORS):
-        if has_footer:
+    with reading(path, *ARROW_ERRORS), open_bytes(path) as head, open_bytes(path) as file:
+        if head.read(6) == b"ARROW1":
             reader = pa.ipc.open_file(file if file.seekable() else file.read())
             yield from gathered(map(reader.get_batch, range(reader.num_record_batches)), path)
         else:

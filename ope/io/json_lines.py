@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ope.data.names import usual_columns
 from ope.errors import LimitError, LogError
-from ope.io.failures import POLARS_ERRORS, excerpt, reading
+from ope.io.failures import POLARS_ERRORS, excerpt, reading, unreadable
+from ope.io.settings import RowTest
 from ope.io.text import Block, blocks
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
@@ -21,7 +21,9 @@ MAX_ARRAY_CHARS = 256 * 2**20  # an array is parsed whole
 ARRAY_ROWS = 100_000
 
 
-def read_json(path: Path, options: FileOptions) -> Iterator[tuple[pl.DataFrame, Counts | None]]:
+def read_json(
+    path: Path, options: FileOptions, is_row: RowTest | None
+) -> Iterator[tuple[pl.DataFrame, Counts | None]]:
     """Frames, each with its rows' line numbers unless the file is one document."""
     rest = blocks(path, options)
     first = next((block for block in rest if block.text.strip()), None)
@@ -31,9 +33,9 @@ def read_json(path: Path, options: FileOptions) -> Iterator[tuple[pl.DataFrame, 
     records = None
     if re.match(r"\[|\{\s*\n", text):
         document = _document(chain(head, rest), path)
-        records = _records(document) or ([document] if isinstance(document, dict) else [])
+        records = _records(document, is_row) or ([document] if isinstance(document, dict) else [])
     elif len(head) == 1 and "\n" not in text:
-        records = _records(parse_object(text, first.line, path))
+        records = _records(parse_object(text, first.line, path), is_row)
     if records is not None:
         for number, record in enumerate(records, 1):
             if not isinstance(record, dict):
@@ -50,7 +52,7 @@ def read_json(path: Path, options: FileOptions) -> Iterator[tuple[pl.DataFrame, 
 def parse_object(line: str, number: int, path: Path) -> dict[str, Any]:
     """One line's object. NaN and Infinity, which Python writes, are taken as missing."""
     try:
-        record = json.loads(line, parse_constant=lambda _: None)
+        record = _loads(line, path)
     except json.JSONDecodeError as error:
         cause = f"is not valid JSON ({error.msg}, at character {error.colno:,})"
     else:
@@ -61,6 +63,15 @@ def parse_object(line: str, number: int, path: Path) -> dict[str, Any]:
         f"Line {number:,} of {path} {cause}: '{excerpt(line)}'. Each line must hold one whole "
         "object. Mend it, or pass over first or last lines with --skip-rows or --skip-footer."
     )
+
+
+def _loads(text: str, path: Path) -> Any:
+    try:
+        return json.loads(text, parse_constant=lambda _: None)
+    except json.JSONDecodeError:
+        raise
+    except (ValueError, RecursionError) as error:  # thousands of digits, or of brackets
+        raise unreadable(path, str(error)) from error
 
 
 def _lines(lines: dict[int, str], path: Path) -> pl.DataFrame:
@@ -98,7 +109,7 @@ def _document(pieces: Iterable[Block], path: Path) -> Any:
                 "JSON Lines, which has no limit, or read it with --sql and read_json."
             )
     try:
-        return json.loads(text, parse_constant=lambda _: None)
+        return _loads(text, path)
     except json.JSONDecodeError as error:
         raise LogError(
             f"Line {error.lineno:,} of {path} is not valid JSON ({error.msg}, at character "
@@ -106,11 +117,11 @@ def _document(pieces: Iterable[Block], path: Path) -> Any:
         ) from error
 
 
-def _records(document: Any) -> list[Any] | None:
+def _records(document: Any, is_row: RowTest | None) -> list[Any] | None:
     """The rows of an array, or of an object in a layout of pandas or R. None for a single row."""
     if isinstance(document, list):
         return document
-    if usual_columns("action", document) and not _all_of(dict | list, document.values()):
+    if is_row and is_row(document) and not _all_of(dict | list, document.values()):
         return None
     rows = next((document[key] for key in ("data", "rows", "records") if key in document), None)
     if isinstance(rows, list) and _all_of(dict, rows):

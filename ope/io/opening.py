@@ -6,18 +6,18 @@ from typing import Any
 from ope.errors import LogError
 from ope.io.objects import open_object
 from ope.io.paths import input_paths, is_paths
-from ope.io.settings import check_applies
+from ope.io.settings import RowTest, check_applies
 from ope.io.source import Source
 from ope.settings.columns import LogOptions
 from ope.settings.files import FileOptions
 
 
-def open_source(source: Any, options: FileOptions) -> Source:
+def open_source(source: Any, options: FileOptions, is_row: RowTest | None = None) -> Source:
     """Open any source that has rows. The caller closes the table."""
     roles = options if isinstance(options, LogOptions) else LogOptions()
     # A recipe holds only the file options: the others may be large, or may not pickle.
     own = FileOptions(**{each.name: getattr(options, each.name) for each in fields(FileOptions)})
-    table = _open(source, own, roles)
+    table = _open(source, own, roles, is_row)
     if not table.rows or not table.schema:
         table.close()
         raise LogError(f"There are no rows in {table.name}.")
@@ -28,18 +28,18 @@ def open_source(source: Any, options: FileOptions) -> Source:
     return table
 
 
-def _open(source: Any, options: FileOptions, roles: LogOptions) -> Source:
+def _open(source: Any, options: FileOptions, roles: LogOptions, is_row: RowTest | None) -> Source:
     if options.sql is not None:
         from ope.io.sql import open_query
 
-        return open_query(source, options)
+        return open_query(source, options, is_row)
     if not is_paths(source):
         check_applies(options, "in-memory")
         return open_object(source)
-    from ope.io.files import one_format, open_files
+    from ope.io.files import one_format, open_files  # pyarrow is slow to import
 
     paths = input_paths(source)
     kind = one_format(paths, options)
     check_applies(options, kind)
     lists = frozenset([str(roles.available).casefold()] if roles.available else [])
-    return open_files(source, paths, kind, options, lists)
+    return open_files(source, paths, kind, options, is_row, lists)

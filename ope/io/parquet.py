@@ -14,7 +14,7 @@ from ope.io.ipc import ARROW_ERRORS, checked_frame
 from ope.io.layout import KEY, read_metadata
 from ope.io.paths import find_row, with_folders
 from ope.io.schemas import Headers, conform, flatten, frame_rows, gaps, named, unite
-from ope.io.source import Recipe, Source, parts, scan_files, stamp
+from ope.io.source import Recipe, Source, scan_files, stamp
 from ope.io.staging import stage
 
 PANDAS_INDEX = "__index_level_0__"
@@ -22,6 +22,7 @@ FILE_COLUMN = "\0file"
 # polars holds a row group whole: on one of 20 million rows it took twice pyarrow's memory and
 # nine times its time.
 MAX_GROUP_ROWS = 2**21
+FIXED_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class _File:
     flat: pl.Schema  # under the names that the log's columns have
     renames: dict[str, str]
     group_rows: list[int]
+    usual: bool
     layout: bytes | None  # the metadata of a converted log
 
 
@@ -44,7 +46,7 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame, check: boo
     added = pl.DataFrame([column for column in folders if column.name not in own])
     schema = {**own, **added.schema}
     defaults, notes = read_metadata({file.path: file.layout for file in files})
-    if stored := _one_table(files, folders):
+    if stored := _one_table(files, [column for column in folders.columns if column in own]):
         plan = _scan(list(stamps), stored, added)
         source = Source(name, plan.select(named(plan.collect_schema(), schema)), sum(counts))
         source.stamps = stamps
@@ -59,7 +61,6 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame, check: boo
     filled = [file.flat for file in files if sum(file.group_rows)]
     source.notes = notes + gaps(filled, [column for column in own if column not in folders])
     source.defaults = defaults
-    source.part_rows = parts(counts)
     source.recipe = Recipe(partial(open_parquet, name, list(stamps), folders, check=False))
     source.locator = partial(_place, list(stamps), counts) if len(paths) > 1 else None
     return source
@@ -77,37 +78,51 @@ def _describe(path: Path, headers: Headers, check: bool) -> _File:
                 raise unreadable(path, "it does not hold the rows that its footer lists")
         # pyarrow's own ways to an empty table import pandas, which is slow.
         batch = pa.RecordBatch.from_arrays([pa.nulls(0, each.type) for each in arrow], schema=arrow)
-        layout = (meta.metadata or {}).get(KEY.encode())
-    empty = checked_frame(batch, path)
-    flat = flatten(empty)
+        empty = checked_frame(batch, path)
+        usual, layout = _polars_reads(meta, empty.schema), (meta.metadata or {}).get(KEY.encode())
+    flat = flatten(empty, path)
     if flat.schema.get(PANDAS_INDEX, pl.Null()).is_integer():
         flat = flat.drop(PANDAS_INDEX)
     renames = headers.renames(flat.columns)
-    return _File(path, empty.schema, flat.rename(renames).schema, renames, group_rows, layout)
+    schema = flat.rename(renames).schema
+    return _File(path, empty.schema, schema, renames, group_rows, usual, layout)
 
 
-def _one_table(files: list[_File], folders: pl.DataFrame) -> dict[str, pl.DataType] | None:
-    """The stored columns, if one scan can read all the files. Slices of several are not cheap."""
+def _polars_reads(meta: pq.FileMetaData, stored: pl.Schema) -> bool:
+    """Whether the file is free of what only pyarrow reads, or reads well."""
+    groups = [meta.row_group(index) for index in range(meta.num_row_groups)]
+    columns = [meta.schema.column(index) for index in range(meta.num_columns)]
+    fixed = [i for i, each in enumerate(columns) if each.physical_type == "FIXED_LEN_BYTE_ARRAY"]
+    return (
+        all(group.num_rows <= MAX_GROUP_ROWS for group in groups)
+        and all({*group.column(i).encodings} <= FIXED_ENCODINGS for group in groups for i in fixed)
+        and all(column.converted_type != "INTERVAL" for column in columns)
+        and not any(map(_has_extension, stored.values()))
+    )
+
+
+def _has_extension(dtype: object) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_has_extension(field.dtype) for field in dtype.fields)
+    return isinstance(dtype, pl.BaseExtension)
+
+
+def _one_table(files: list[_File], shared: list[str]) -> dict[str, pl.DataType] | None:
+    """The stored columns, if one scan can read all the files. Slices of several are not cheap.
+
+    `shared` are the columns that both files and folders' names hold.
+    """
     stored = {column: dtype for file in files for column, dtype in file.stored.items()}
+    structs = {column for column, dtype in stored.items() if dtype == pl.Struct}
     for file in files:
-        if (
-            file.renames
-            or max(file.group_rows, default=0) > MAX_GROUP_ROWS
-            or any(dtype != stored[column] for column, dtype in file.stored.items())
-            or any(column in stored and column not in file.stored for column in folders.columns)
-            or not all(map(_is_plain, file.stored.values()))
-        ):
+        alike = all(dtype == stored[column] for column, dtype in file.stored.items())
+        whole = structs <= file.stored.keys() and all(column in file.flat for column in shared)
+        if file.renames or not (file.usual and alike and whole):
             return None
         with reading(file.path, *POLARS_ERRORS):
             if scan_files([file.path]).collect_schema() != file.stored:
                 return None  # the two libraries see some rare types differently
     return stored
-
-
-def _is_plain(dtype: object) -> bool:
-    if isinstance(dtype, pl.Struct):
-        return all(_is_plain(field.dtype) for field in dtype.fields)
-    return not isinstance(dtype, pl.BaseExtension)
 
 
 def _scan(paths: list[Path], stored: dict[str, pl.DataType], folders: pl.DataFrame) -> pl.LazyFrame:
@@ -126,7 +141,7 @@ def _scan(paths: list[Path], stored: dict[str, pl.DataType], folders: pl.DataFra
 def _frames(file: _File) -> Iterator[pl.DataFrame]:
     with reading(file.path, *ARROW_ERRORS), _open(file.path) as reader:
         for batch in reader.iter_batches(frame_rows(file.flat.values())):
-            yield flatten(checked_frame(batch, file.path)).rename(file.renames)
+            yield flatten(checked_frame(batch, file.path), file.path).rename(file.renames)
 
 
 def _open(path: Path) -> pq.ParquetFile:

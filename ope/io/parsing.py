@@ -15,7 +15,7 @@ from ope.io.events import Columns, Event
 from ope.io.ipc import read_ipc
 from ope.io.json_lines import read_json
 from ope.io.paths import find_row, with_folders
-from ope.io.settings import DECIMALS
+from ope.io.settings import DECIMALS, RowTest
 from ope.io.source import Recipe, Source
 from ope.io.staging import stage
 from ope.io.text import blocks
@@ -38,6 +38,7 @@ class Parser:
     folders: pl.DataFrame
     options: FileOptions
     verbatim: frozenset[str]  # columns of lists, in which a comma is no part of a number
+    is_row: RowTest | None
 
     def parse(self) -> Source:
         """Read every file."""
@@ -64,7 +65,7 @@ class Parser:
 
     def _table(self, path: Path) -> Iterable[tuple[pl.DataFrame, Counts | None]]:
         if self.kind == "json":
-            return read_json(path, self.options)
+            return read_json(path, self.options, self.is_row)
         return ((frame, None) for frame in read_ipc(path))
 
     def _cells(self, counts: list[int], notes: list[str]) -> Source:

@@ -18,11 +18,11 @@ def named(among: Iterable[str], columns: Iterable[str]) -> list[pl.Expr]:
     return [pl.nth(places[name]) for name in columns]
 
 
-def flatten(frame: pl.DataFrame) -> pl.DataFrame:
+def flatten(frame: pl.DataFrame, name: object) -> pl.DataFrame:
     """A struct's fields become columns named parent.child."""
     if not any(isinstance(dtype, pl.Struct | pl.BaseExtension) for dtype in frame.dtypes):
         return frame
-    with reading("the log", pl.exceptions.DuplicateError, remedy="Rename one of the two."):
+    with reading(name, pl.exceptions.DuplicateError, remedy="Rename one of the two."):
         return pl.DataFrame([leaf for column in frame for leaf in _leaves(column)])
 
 

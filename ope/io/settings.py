@@ -1,5 +1,7 @@
 """The file options, checked."""
 
+from collections.abc import Callable, Iterable
+
 from ope.errors import SettingError
 from ope.settings.files import FileOptions
 
@@ -18,6 +20,9 @@ APPLIES = {
     "ragged_rows": ("csv",),
     "sheet": ("xlsx",),
 }
+
+# Whether a JSON object with these keys is one row, though it may hold what looks like a table.
+RowTest = Callable[[Iterable[str]], object]
 
 
 def check_applies(options: FileOptions, kind: str) -> None:

@@ -13,13 +13,12 @@ import polars as pl
 
 from ope.errors import LogError
 from ope.io.failures import POLARS_ERRORS, reading
-from ope.io.schemas import frame_rows, named, row_cells
+from ope.io.schemas import row_cells
 from ope.io.scratch import Scratch
 
 GROUP_ROWS = 2**17  # in a row group of a scratch file
 RANGE_ROWS = 2**20
 RANGE_CELLS = 2**24
-PART_ROWS = 2**21
 
 _REOPENING = Lock()  # so that a worker's threads share one parse
 
@@ -49,7 +48,6 @@ class Source:
         self.locator: Callable[[int], str | None] | None = None
         self.stamps: dict[Path, tuple[int, int]] = {}  # of the files that are read in place
         self.group_rows = GROUP_ROWS
-        self.part_rows = parts([rows])
         self._plan: pl.LazyFrame | None = plan
         self._scratch = scratch
         self._original: Source | None = None  # keeps a worker's scratch files alive
@@ -87,7 +85,7 @@ class Source:
         """The same in order, at most this many rows at a time, in bounded memory.
 
         The plan is run for one range of rows after another, which takes 40% less memory than
-        `collect_batches`. So it should work row by row: filter the frames, and not the plan.
+        `collect_batches`. So it must work row by row: filter the frames, and not the plan.
         """
         step = self._range_rows(plan.collect_schema())
         for offset in count(0, step):
@@ -105,13 +103,6 @@ class Source:
             return most - most % self.group_rows
         shares = -(-self.group_rows // most)
         return -(-self.group_rows // shares)
-
-    def frames(self, columns: Sequence[str], part: int | None = None) -> Iterator[pl.DataFrame]:
-        """The columns of one part, or of all in turn, in frames of bounded size."""
-        plan = self.scan().select(named(self.schema, columns))
-        if part is not None:
-            plan = plan.slice(sum(self.part_rows[:part]), self.part_rows[part])
-        return self.stream(plan, frame_rows(self.schema[name] for name in columns))
 
     def locate(self, row: int) -> str:
         """Where a user finds the row with this index. It may read a text file again."""
@@ -134,11 +125,6 @@ class Source:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._plan = None if self.recipe else state["_plan"].lazy()
-
-
-def parts(counts: Sequence[int]) -> list[int]:
-    """The lengths of the runs of rows that `frames` reads."""
-    return [min(PART_ROWS, rows - at) for rows in counts for at in range(0, rows, PART_ROWS)]
 
 
 def scan_files(paths: Sequence[Path], **options: Any) -> pl.LazyFrame:

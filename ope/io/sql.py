@@ -21,6 +21,7 @@ from ope.io.ipc import ARROW_ERRORS, gathered
 from ope.io.objects import open_object
 from ope.io.paths import as_list, input_paths, is_paths, source_name
 from ope.io.scratch import Scratch, writing
+from ope.io.settings import RowTest
 from ope.io.source import GROUP_ROWS, Recipe, Source
 from ope.io.staging import stage
 from ope.settings.files import FileOptions
@@ -37,11 +38,11 @@ SETTINGS: dict[str, Any] = {
 }
 
 
-def open_query(source: Any, options: FileOptions) -> Source:
+def open_query(source: Any, options: FileOptions, is_row: RowTest | None) -> Source:
     """The query is run once. A worker runs it again, if all that it reads is in files."""
     source = [] if source is None else source
     if not is_paths(source):
-        return _run("the query", {WHOLE: source}, options)
+        return _run("the query", {WHOLE: source}, options, is_row)
     views: dict[str, Any] = {}
     for item in as_list(source):
         input_paths(item)  # so that a missing file is reported as it was typed
@@ -50,8 +51,8 @@ def open_query(source: Any, options: FileOptions) -> Source:
     if len({re.sub(r"\d+", "0", name) for name in views}) == 1:
         views.setdefault(WHOLE, [path for paths in views.values() for path in paths])
     name = f"the query on {source_name(source)}" if views else "the query"
-    table = _run(name, views, options)
-    table.recipe = Recipe(partial(_run, name, views, options))
+    table = _run(name, views, options, is_row)
+    table.recipe = Recipe(partial(_run, name, views, options, is_row))
     return table
 
 
@@ -78,7 +79,7 @@ def _view_name(path: Path) -> str:
     return (root.name if start in ("", "part") or "=" in start else start).lower()
 
 
-def _run(name: str, views: dict[str, Any], options: FileOptions) -> Source:
+def _run(name: str, views: dict[str, Any], options: FileOptions, is_row: RowTest | None) -> Source:
     """Each view is some paths, or one object."""
     sql, notes = str(options.sql), list[str]()
     with (
@@ -98,7 +99,11 @@ def _run(name: str, views: dict[str, Any], options: FileOptions) -> Source:
                     _attach_database(db, view, paths)
             elif re.search(rf"(?i)(?<!\w){re.escape(_name(view)[1:-1])}(?!\w)", sql):
                 if kind != "parquet":
-                    own = open_files(source, paths, kind, options) if kind else open_object(source)
+                    own = (
+                        open_files(source, paths, kind, options, is_row)
+                        if kind
+                        else open_object(source)
+                    )
                     paths = _as_parquet(own, scratch)
                     notes += own.notes
                 with reading(source_name(source) if kind else "the frame", *QUERY_ERRORS):

@@ -25,7 +25,7 @@ def stage(
     schemas, headers, rows, size = [], Headers(), 0, 0.0
     with ExitStack() as on_failure:
         scratch = on_failure.enter_context(Scratch())
-        for frame in map(flatten, filter(len, frames)):
+        for frame in (flatten(each, name) for each in frames if len(each)):
             held.append(frame.rename(headers.renames(frame.columns)))
             schemas.append(held[-1].schema)
             rows += len(frame)

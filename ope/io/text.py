@@ -1,21 +1,24 @@
 """A file, compressed or not, as blocks of whole lines."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 import charset_normalizer
+import pyarrow as pa
 
 from ope.errors import LimitError, LogError
+from ope.io.failures import reading
 from ope.settings.files import FileOptions
 
-BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 8 * 2**20
 MAX_LINE_CHARS = 256 * 2**20
 CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the strictest first
 FILLER = ' \t,;|"'  # a line of nothing else is an empty row
 
 
@@ -35,24 +38,19 @@ def open_bytes(path: Path) -> BinaryIO:
     """The file's content, decompressed. The name is not trusted: browsers unpack downloads."""
     with path.open("rb") as file:
         head = file.read(8)
-    for magic, codec in CODECS.items():
-        if head.startswith(magic):
-            import pyarrow as pa
-
-            return pa.input_stream(str(path), compression=codec)
-    return path.open("rb")
+    codec = next((codec for magic, codec in CODECS.items() if head.startswith(magic)), None)
+    return pa.input_stream(str(path), compression=codec) if codec else path.open("rb")
 
 
-def blocks(path: Path, options: FileOptions, size: int | None = None) -> Iterator[Block]:
-    """The lines that --skip-rows and --skip-footer leave."""
-    line, skip, rest = 1, options.skip_rows or 0, ""
-    for piece in _decoded(path, options.encoding, size or BLOCK_BYTES):
+def blocks(path: Path, options: FileOptions, peek: int | None = None) -> Iterator[Block]:
+    """The lines that --skip-rows and --skip-footer leave.
+
+    To `peek` is to take small blocks of that size, and to pass over bytes that do not decode.
+    """
+    line, rest = 1 + (options.skip_rows or 0), ""
+    for piece in _pieces(path, options, peek):
         rest += piece
-        while line <= skip and "\n" in rest:
-            *gone, rest = rest.split("\n", min(skip - line + 1, len(rest)))
-            line += len(gone)
-        end = _footer_start(rest, options.skip_footer or 0)
-        if end:
+        if end := _footer_start(rest, options.skip_footer or 0):
             yield Block(line, rest[:end])
             line, rest = line + rest.count("\n", 0, end), rest[end:]
         if len(rest) > MAX_LINE_CHARS:
@@ -72,34 +70,43 @@ def _footer_start(text: str, rows: int) -> int:
     return end
 
 
-def _decoded(path: Path, encoding: str | None, size: int) -> Iterator[str]:
-    """Pieces of text with line feeds for line ends, and one after the last line."""
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    decoder = None
+def _pieces(path: Path, options: FileOptions, peek: int | None) -> Iterator[str]:
+    """The text below the skipped rows, with line feeds for line ends, the last included."""
+    size = peek or BLOCK_BYTES
+    with reading(path, pa.ArrowException):
+        encoding = options.encoding or _encoding(_sample(path, size, 1 if peek else None))
+        errors = "replace" if peek else "strict"
+        try:
+            with io.TextIOWrapper(open_bytes(path), encoding, errors) as file:
+                lines = iter(partial(file.readline, MAX_LINE_CHARS), "")
+                for _ in islice(lines, options.skip_rows or 0):
+                    pass
+                while piece := file.read(size):
+                    piece += file.readline(MAX_LINE_CHARS + 1)
+                    whole = piece.endswith("\n") or len(piece) > MAX_LINE_CHARS
+                    # Files that were joined end to end have a byte-order mark each.
+                    yield piece.replace("\ufeff", "") + ("" if whole else "\n")
+        except UnicodeError as error:
+            raise LogError(
+                f"{path} is not valid {encoding} text. Name its encoding with --encoding, "
+                "or export it again if it is damaged."
+            ) from error
+
+
+def _sample(path: Path, size: int, most: int | None) -> bytes:
+    """The first block that is not ASCII, which reads the same in every encoding."""
     with open_bytes(path) as file:
-        data = file.read(size)
-        while data:
-            following = file.read(size)
-            # ASCII reads the same in each encoding, so the choice waits for other bytes.
-            if decoder is None and (encoding or not data.isascii()):
-                encoding = encoding or _encoding(data + following[: 2**16], not following)
-                decoder = codecs.getincrementaldecoder(encoding)()
-            try:
-                text = decoder.decode(data, not following) if decoder else data.decode()
-            except UnicodeError as error:
-                raise LogError(
-                    f"{path} is not valid {encoding} text. Name its encoding with --encoding, "
-                    "or export it again if it is damaged."
-                ) from error
-            text = newlines.decode(text.replace("\ufeff", ""), not following)
-            yield text if following or text.endswith("\n") else text + "\n"
-            data = following
+        chunks = islice(iter(partial(file.read, size), b""), most)
+        sample = next((chunk for chunk in chunks if not chunk.isascii()), b"")
+        after = file.read(2**16)
+    # An even length beside a line end or a comma cuts no character in UTF-8 or UTF-16.
+    end = (max(map(after.rfind, b"\n\r,")) + 1) // 2 * 2
+    return sample + (after[: end or None] if len(after) == 2**16 else after)
 
 
-def _encoding(sample: bytes, whole: bool) -> str:
-    # An even length beside a line feed cuts no character in UTF-8 or UTF-16.
-    end = len(sample) if whole else (sample.rfind(b"\n") + 1) // 2 * 2
+def _encoding(sample: bytes) -> str:
+    # The library's own ranking is by language, and takes some valid UTF-8 for Windows-1252.
     matches = charset_normalizer.from_bytes(
-        sample[: end or None], cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False
+        sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False
     )
     return min((match.encoding for match in matches), key=ENCODINGS.index, default="utf_8")

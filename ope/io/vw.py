@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from ope.io.events import Columns, Event, Vector, add_hashed, malformed
+from ope.io.events import Columns, Event, FormatError, Vector, add_hashed, as_number, malformed
 
 Lines = Iterable[tuple[int, str]]
 SAMPLE_LINES = 1000
@@ -47,7 +47,7 @@ def single_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
             for label in labels:
                 if len(label) == 3:
                     event.cells["action"] = _action(label[0])
-        except ValueError as error:
+        except FormatError as error:
             raise malformed(path, number, line, error) from None
         yield event
 
@@ -64,16 +64,16 @@ def multi_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
             try:
                 if line.lstrip().startswith("shared"):
                     if number != event.line:
-                        raise ValueError("a blank line must come before a shared line")
+                        raise FormatError("a blank line must come before a shared line")
                     event.context = _example(line, width)[1]
                     continue
                 labels, vector = _example(line, width)
                 vectors.append(vector)
                 if any(len(label) > 1 for label in labels):
                     if event.cells["action"] is not None:
-                        raise ValueError("the event has a second label; blank lines divide events")
+                        raise FormatError("the event has a second label; blank lines divide events")
                     event.cells = _outcome(labels) | {"action": len(vectors)}
-            except ValueError as error:
+            except FormatError as error:
                 raise malformed(path, number, line, error) from None
         event.available = [str(place + 1) for place in range(len(vectors))]
         event.action_features = vectors
@@ -84,7 +84,7 @@ def _example(line: str, width: int) -> tuple[list[list[str]], Vector]:
     """A line's labels, each split at its colons, and its hashed features."""
     head, *spaces = line.split("|")
     if not spaces:
-        raise ValueError("it has no | before its features")
+        raise FormatError("it has no | before its features")
     words = head.split()
     # A tag starts with a quote, or touches the bar.
     if words and (words[-1][0] == "'" or (not head[-1].isspace() and ":" not in words[-1])):
@@ -112,17 +112,16 @@ def _outcome(labels: list[list[str]]) -> dict[str, Any]:
         return dict.fromkeys(("action", "cost", "propensity"))
     observed = [label for label in labels if len(label) >= 3]
     if len(observed) > 1 or (not observed and any(len(label) == 2 for label in labels)):
-        raise ValueError(f"it needs one label with a probability; {LABEL}")
+        raise FormatError(f"it needs one label with a probability; {LABEL}")
     if not observed:
         return _outcome([])
-    try:
-        cost, propensity = map(float, observed[0][1:])
-    except ValueError:
-        raise ValueError(LABEL) from None
+    if len(observed[0]) > 3:
+        raise FormatError(LABEL)
+    cost, propensity = (as_number(word, LABEL) for word in observed[0][1:])
     return {"action": None, "cost": cost, "propensity": propensity}
 
 
 def _action(word: str) -> int:
-    if not (word.isascii() and word.isdigit() and int(word) < 2**32):
-        raise ValueError(f"'{word}' is not an action's number")
+    if not (re.fullmatch("[0-9]{1,40}", word) and int(word) < 2**32):
+        raise FormatError(f"'{word}' is not an action's number")
     return int(word)

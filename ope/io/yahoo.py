@@ -1,5 +1,6 @@
 """Yahoo's R6 and R6B logs of front-page articles."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from ope.errors import LimitError
-from ope.io.events import Columns, Event, Vector, malformed
+from ope.io.events import Columns, Event, FormatError, Vector, as_number, malformed
 from ope.io.text import Block
 from ope.limits import MAX_FEATURES
 
+TIME = re.compile(r"[+-]?[0-9]{1,40}")
+INDEX = re.compile("[0-9]{1,40}")
 SHAPE = "a line is TIME ARTICLE CLICK |user FEATURES |ARTICLE FEATURES |…"
 
 
@@ -22,7 +25,7 @@ def r6_columns(blocks: Iterable[Block]) -> Columns:
         distinct = sections.explode(empty_as_null=False).unique()
         user = distinct.str.starts_with("|user")
         for side, own in enumerate((distinct.filter(user), distinct.filter(~user))):
-            found = own.str.extract_all(r"\s[0-9]+").explode(empty_as_null=False).unique()
+            found = own.str.extract_all(r"\s[0-9]{1,40}").explode(empty_as_null=False).unique()
             widths[side] = max([widths[side], *map(int, found)])
     if max(widths) > MAX_FEATURES:
         raise LimitError(
@@ -42,18 +45,18 @@ def r6_events(lines: Iterable[tuple[int, str]], path: Path) -> Iterator[Event]:
         try:
             head, *sections = line.split("|")
             if len(head.split()) != 3 or len(sections) < 2:
-                raise ValueError(SHAPE)
+                raise FormatError(SHAPE)
             time, shown, click = head.split()
             (user, context), pool = _section(sections[0]), dict(map(_section, sections[1:]))
-            if user != "user" or abs(int(time)) >= 2**63:
-                raise ValueError(SHAPE)
+            if user != "user" or not TIME.fullmatch(time) or abs(int(time)) >= 2**63:
+                raise FormatError(SHAPE)
             cells = {
                 "action": shown,
-                "click": float(click),
+                "click": as_number(click, f"the click, '{click}', is not a number"),
                 "propensity": 1 / len(pool),
                 "time": int(time),
             }
-        except ValueError as error:
+        except FormatError as error:
             raise malformed(path, number, line, error) from None
         yield Event(number, cells, context, list(pool), list(pool.values()))
 
@@ -61,12 +64,13 @@ def r6_events(lines: Iterable[tuple[int, str]], path: Path) -> Iterator[Event]:
 @lru_cache(maxsize=4096)  # an article's section is the same on line after line
 def _section(text: str) -> tuple[str, Vector]:
     if not text.strip() or text[0].isspace():
-        raise ValueError(SHAPE)
+        raise FormatError(SHAPE)
     name, *features = text.split()
     vector = {}
     for feature in features:
         index, colon, value = feature.partition(":")
-        if not (index.isascii() and index.isdigit() and int(index)):
-            raise ValueError(f"'{feature}' is not a feature, which is an index from 1, or i:value")
-        vector[int(index) - 1] = float(value) if colon else 1.0
+        if not (INDEX.fullmatch(index) and int(index)):
+            raise FormatError(f"'{feature}' is not a feature, which is an index from 1, or i:value")
+        cause = f"the value of '{feature}' is not a number"
+        vector[int(index) - 1] = as_number(value, cause) if colon else 1.0
     return name, vector

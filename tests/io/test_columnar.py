@@ -89,6 +89,30 @@ def test_any_range_of_rows_can_be_read(tmp_path, monkeypatch, group, most):
     assert pl.concat(frames).rows() == [("ab"[n % 2], n) for n in range(700, 4700)]
 
 
+def test_parts_that_lack_columns_are_read_in_place(read, write, tmp_path, scratch):
+    write(pl.DataFrame({"a": [1], "b": [2]}), "log/day=1/0.parquet")
+    write(pl.DataFrame({"c": ["x"], "a": [3]}), "log/day=2/0.parquet")
+    table = open_source(tmp_path / "log", FileOptions())
+    assert table.collect(table.scan()).rows() == [(1, 2, None, 1), (3, None, "x", 2)]
+    assert not list(scratch.iterdir())
+
+
+def test_a_stored_column_comes_before_a_folders_name(read, write, tmp_path):
+    write(pl.DataFrame({"n": [1], "day": [7], "s.a": [4]}), "log/day=1/0.parquet")
+    write(pl.DataFrame({"n": [2], "s": [{"a": 5}]}), "log/day=2/0.parquet")
+    assert read(tmp_path / "log")[0].rows() == [(1, 7, 4), (2, 2, 5)]
+
+
+def test_what_only_pyarrow_reads(read, tmp_path, capfd):
+    path, price = tmp_path / "log.parquet", Decimal("1.5")
+    options = {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"}
+    pq.write_table(pa.table({"price": [price]}), path, **options)
+    assert read(path)[0].rows() == [(price,)]
+    duckdb.connect().sql("SELECT 1 AS n, INTERVAL 1 DAY AS wait").write_parquet(str(path))
+    assert read(path)[0]["n"].to_list() == [1]
+    assert not capfd.readouterr().err
+
+
 def test_a_file_that_changes_is_noticed(write):
     table = open_source(write(pl.DataFrame({"n": [1]}), "log.parquet"), FileOptions())
     write(pl.DataFrame({"n": range(100)}), "log.parquet")

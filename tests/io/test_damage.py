@@ -4,16 +4,20 @@ import gzip
 import io
 import json
 from contextlib import suppress
+from unittest.mock import patch
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ope.data import open_log
 from ope.errors import LogError, OpeError
+from ope.io.opening import open_source
 from ope.settings.columns import LogOptions
+from ope_cli.main import main
 
 FRAME = pl.DataFrame(
     {
@@ -105,3 +109,53 @@ def test_a_name_that_is_not_text_causes_no_panic(write, capfd):
     with pytest.raises(LogError, match="utf-8"):
         use(write(FILES["log.arrows"].replace(b"reward", b"rew\xffrd"), "log.arrows"))
     assert not capfd.readouterr().err
+
+
+def test_damaged_pages_cause_no_panic(write, capfd):
+    sink, refused = io.BytesIO(), 0
+    FRAME.write_parquet(sink, compression="uncompressed", statistics=False)
+    whole = sink.getvalue()
+    for at in range(4, 70):  # the first pages' headers
+        with suppress(LogError):
+            refused += 1
+            table = open_source(write(whole[:at] + b"\0" + whole[at + 1 :], "log"), LogOptions())
+            assert len(table.collect(table.scan())) == len(FRAME)
+            refused -= 1
+    assert refused
+    assert not capfd.readouterr().err
+
+
+def test_a_checksum_is_verified(write):
+    sink = io.BytesIO()
+    pq.write_table(FRAME.to_arrow(), sink, compression="none", write_page_checksum=True)
+    value, other = (pa.array([x]).buffers()[1].to_pybytes() for x in (1 / 7, 8 / 7))
+    with pytest.raises(LogError, match="checksum"):
+        use(write(sink.getvalue().replace(value, other, 1), "log.parquet"))
+
+
+def test_a_faulty_plan_is_not_blamed_on_the_file(write):
+    table = open_source(write(FRAME, "log.parquet"), LogOptions())
+    with pytest.raises(pl.exceptions.InvalidOperationError):
+        table.collect(table.scan().select(pl.col("action").cast(int)))
+
+
+@pytest.mark.parametrize("bug", [TypeError, KeyError, ValueError])
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("log.csv", "delimited.find_header"),
+        ("log.csv.gz", "text._encoding"),
+        ("log.xlsx", "workbook._choose"),
+        ("log.json", "json_lines._records"),
+        ("log.arrow", "ipc.frame_rows"),
+        ("log.parquet", "parquet._polars_reads"),
+        ("log.vw", "vw.add_hashed"),
+        ("log.dat", "vw._outcome"),
+        ("log.dsjson", "dsjson._action"),
+        ("log.r6", "yahoo._section"),
+    ],
+)
+def test_a_bug_of_ours_is_not_blamed_on_the_file(write, capsys, name, function, bug):
+    with patch(f"ope.io.{function}", side_effect=bug("injected")):
+        assert main(["inspect", str(write(FILES[name], name))]) == 3
+    assert "Traceback" in capsys.readouterr().err

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ope.errors import LogError, SettingError
+from ope.errors import LimitError, LogError, SettingError
 from ope.io.opening import open_source
 from ope.settings.files import FileOptions
 
@@ -161,6 +161,54 @@ def test_other_encodings_are_named(read, write):
         read(path, encoding="utf-8")
 
 
+@given(st.text("ab éñßÃ©€’\u00a0дΩ日本한😀🏽", min_size=1, max_size=6), st.sampled_from(["", "\n"]))
+def test_utf_8_is_never_taken_for_another_encoding(read, tmp_path_factory, word, end):
+    path = tmp_path_factory.getbasetemp() / "short.csv"
+    path.write_bytes(f"n,arm\n1,x{word}y{end}".encode())
+    assert read(path)[0].rows() == [(1, f"x{word}y")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_the_sample_of_a_long_file_cuts_no_character(read, write, monkeypatch, encoding, end):
+    monkeypatch.setattr("ope.io.text.BLOCK_BYTES", 2**16)
+    text = f"n,arm{end}" + f"1,€€€€€€€€€{end}" * 9000
+    assert read(write(text.encode(encoding)))[0].unique().rows() == [(1, "€" * 9)]
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [('5" disk', '5" disk'), ('a "b" c', 'a "b" c'), ('"a"b', "ab"), (' "a,""b"""', 'a,"b"')],
+)
+def test_a_quote_counts_only_at_the_start_of_a_cell(read, write, written, cell):
+    frame, _ = read(write(f"n,note\n1,{written}\n2,{written}\n3,c\n"))
+    assert frame.rows() == [(1, cell), (2, cell), (3, "c")]
+
+
+def test_a_later_quote_does_not_close_an_open_one(read, write):
+    with pytest.raises(LogError, match=r"Line 2 .*quote"):
+        read(write('n,note\n1,"a\n2,b\n3,"c"\n'), ragged_rows="skip")
+
+
+def test_a_long_row_does_not_hide_a_short_one(read, write):
+    with pytest.raises(LogError, match=r"Line 4 .* 1 cell"):
+        read(write("n,note\n1,a\n2,b,\n3\n4,d\n"))
+
+
+@given(st.lists(st.text('a ,"\n', max_size=7), max_size=4))
+def test_rows_are_split_as_csv_splits_them(read, tmp_path_factory, pieces):
+    text = "n,x,y\n" + "".join(f"b,{piece}\n" for piece in pieces) + "b,c,d\n"
+    path = tmp_path_factory.getbasetemp() / "noise.csv"
+    path.write_text(text)
+    try:
+        rows = list(csv.reader(io.StringIO(text), skipinitialspace=True, strict=True))[1:]
+    except csv.Error:
+        return
+    rows = [[cell.strip() or None for cell in row] for row in rows]
+    expected = [tuple(row[:3]) for row in rows if len(row) >= 3 and any(row) and not any(row[3:])]
+    assert read(path, separator=",", skip_rows=0, ragged_rows="skip")[0].rows() == expected
+
+
 def test_rows_are_located_by_file_and_line(read, write):
     first = write('Title\n\narm,n\na,1\n\n"b\nc",2\nd,3\n', "x.csv")
     second = write("n,arm\n4,e\n", "y.csv")
@@ -184,6 +232,18 @@ def test_scratch_files_go_on_close_failure_and_interrupt(write, scratch):
     # The tracebacks keep everything alive, so it was not the collector that removed the files.
     assert failure.tb
     assert interrupt.tb
+    assert not list(scratch.iterdir())
+
+
+def test_a_full_disk_is_a_limit(write, scratch):
+    resource = pytest.importorskip("resource")
+    path, before = write(CLEAN), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, before[1]))
+    try:
+        with pytest.raises(LimitError, match=r"\(File too large\).*TMPDIR"):
+            open_source(path, FileOptions())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert not list(scratch.iterdir())
 
 
