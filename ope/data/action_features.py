@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ope.data.available import offers
 from ope.data.batch import Batch
 from ope.data.encoders import BadCell, Scaled, add_sums
 from ope.data.kinds import are_numbers
@@ -73,8 +72,8 @@ class ListFamily(Family):
         if lists is None:
             values[given] = items.reshape(-1, self.actions, width)
         else:
-            rows, codes = offers(lists)
-            rows, codes = rows[given[rows]], codes[given[rows]]
+            listed, lengths = flatten(lists.filter(given))
+            rows, codes = np.repeat(np.flatnonzero(given), lengths), listed.to_numpy()
             named = codes >= 0
             values[rows[named], codes[named]] = items.reshape(-1, width)[named]
         return values

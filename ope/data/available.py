@@ -49,16 +49,14 @@ def as_lists(codes: Codes, lengths: Counts) -> pl.Series:
     )
 
 
-def offers(lists: pl.Series) -> tuple[Counts, Codes]:
-    """The row and the code of every item in turn."""
-    items, lengths = flatten(lists)
-    return np.repeat(np.arange(len(lists)), lengths), items.to_numpy()
-
-
-def as_mask(lists: pl.Series, actions: int) -> Mask:
-    mask = np.zeros((len(lists), actions), np.bool_)
-    rows, codes = offers(lists)
-    mask[rows[codes >= 0], codes[codes >= 0]] = True
+@kernel  # numpy's indexing takes 10 times as long
+def as_mask(codes: Codes, lengths: Counts, actions: int) -> Mask:
+    mask, start = np.zeros((len(lengths), actions), np.bool_), 0
+    for row in range(len(lengths)):
+        for code in codes[start : start + lengths[row]]:
+            if code >= 0:
+                mask[row, code] = True
+        start += lengths[row]
     return mask
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from ope.data.values import is_text, labels
-from ope.numerics.arrays import Codes
-from ope.numerics.compiled import take_codes
+from ope.numerics.arrays import Codes, Counts, read_only
+from ope.numerics.compiled import kernel, take_codes
 
 DIRECT_SPAN = 2**20  # integers this small index a table instead of being searched for
 _GLANCE = 2**13  # cells, which show every value of most columns
@@ -39,16 +39,15 @@ def _encode(series: pl.Series, code_of: Callable[[str], int]) -> Codes:
     series = series.alias("")
     if series.null_count() == len(series):
         return np.full(len(series), -1, np.int32)
-    keys = _keys(series)
-    firsts = keys.arg_unique()
-    slots = keys.gather(firsts).to_numpy()
-    table = np.empty(slots.max() + 1, np.int32)
-    table[slots] = [-1 if x is None else code_of(x) for x in labels(series.gather(firsts))]
-    return take_codes(table, keys.to_numpy())
+    keys, span = _keys(series)
+    firsts = _first_cells(keys, span)
+    table = np.empty(span, np.int32)
+    table[keys[firsts]] = [-1 if x is None else code_of(x) for x in labels(series[firsts])]
+    return take_codes(table, keys)
 
 
-def _keys(series: pl.Series) -> pl.Series:
-    """Small integers that are equal only where the cells are."""
+def _keys(series: pl.Series) -> tuple[Codes, int]:
+    """Integers in [0, span) that are equal only where the cells are, and the span."""
     if is_text(series.dtype):
         series = _categories(series).to_physical()
     elif series.dtype.is_float():
@@ -58,19 +57,34 @@ def _keys(series: pl.Series) -> pl.Series:
         return _keys(labels(series).fill_null(""))
     low, high = series.min(), series.max()
     if isinstance(low, int) and isinstance(high, int) and -DIRECT_SPAN < low <= high < DIRECT_SPAN:
-        keys = series.cast(pl.Int32) - low if low < 0 else series.cast(pl.Int32)
-        return keys.fill_null(high - min(low, 0) + 1) if keys.has_nulls() else keys
-    distinct = series.unique()
-    return series.replace_strict(distinct, pl.Series(np.arange(len(distinct), dtype=np.int32)))
+        keys, span = series.cast(pl.Int32), high - min(low, 0) + 2
+        keys = keys - low if low < 0 else keys
+        keys = keys.fill_null(span - 1) if keys.has_nulls() else keys
+    else:
+        distinct = series.unique()
+        span = len(distinct)
+        keys = series.replace_strict(distinct, pl.Series(np.arange(span, dtype=np.int32)))
+    return read_only(keys.to_numpy()), span
 
 
 def _categories(text: pl.Series) -> pl.Series:
     """Casting to an Enum takes half as long as to a Categorical, but needs every value first."""
     if text.dtype != pl.String:
         return text
-    some = text.gather_every(len(text) // _GLANCE + 1).drop_nulls()
-    if not some.is_unique().any():  # a value seen once suggests others that were not seen
+    some = text.gather_every(len(text) // _GLANCE + 1).drop_nulls() if len(text) > _GLANCE else None
+    # A value seen once suggests others that were not seen.
+    if some is not None and not some.is_unique().any():
         coded = text.cast(pl.Enum(some.unique()), strict=False)
         if coded.null_count() == text.null_count():
             return coded
     return text.cast(pl.Categorical(pl.Categories.random()))
+
+
+@kernel  # polars' arg_unique takes 9 times as long
+def _first_cells(keys: Codes, span: int) -> Counts:
+    seen, firsts, count = np.zeros(span, np.bool_), np.empty(span, np.int64), 0
+    for i in range(len(keys)):
+        if not seen[np.uint32(keys[i])]:
+            seen[keys[i]], firsts[count] = True, i
+            count += 1
+    return firsts[:count]

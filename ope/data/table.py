@@ -175,8 +175,9 @@ class Table:
             arrays["propensity"] = np.full(len(row), self.constant_propensity)
         if lists is not None:
             items, lengths = flatten(lists)
-            lists = as_lists(take_codes(self._action_index, items.to_numpy()), lengths)
-            arrays["available"] = as_mask(lists, len(self.actions))
+            codes = take_codes(self._action_index, items.to_numpy())
+            arrays["available"] = as_mask(codes, lengths, len(self.actions))
+            lists = as_lists(codes, lengths)
         return Batch(row=row, frame=frame, **arrays), lists
 
     def _first_seen(
@@ -229,8 +230,9 @@ def _in_order(labels: dict[str, int], used: list[int]) -> tuple[tuple[str, ...],
 def _written(rows: pl.DataFrame, scratch: Scratch) -> Path:
     """As an Arrow file, since every pass reads it and Parquet takes three times as long."""
     path = scratch.path(".arrow")
-    with writing():
-        rows.write_ipc(path)
+    arrow = rows.to_arrow()
+    with writing(), pa.ipc.new_file(str(path), arrow.schema) as file:
+        file.write_table(arrow)
     return path
 
 

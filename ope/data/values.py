@@ -9,6 +9,8 @@ TRUTH = dict.fromkeys(["true", "yes", "t", "y"], "1") | dict.fromkeys(
     ["false", "no", "f", "n"], "0"
 )
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", "?", "-"]
+_TRIMMED = pl.first().str.strip_chars()
+_LABEL = pl.when(_TRIMMED != "").then(_TRIMMED.str.replace(r"^(-?(?:0|[1-9]\d*))\.0+$", "${1}"))
 
 
 def cells(frame: pl.DataFrame, column: str) -> pl.Series:
@@ -91,8 +93,7 @@ def labels(series: pl.Series) -> pl.Series:
         return series.bin.encode("hex")
     if isinstance(dtype, pl.Duration):
         return series.dt.to_string()
-    text = series.cast(pl.String).str.strip_chars()
-    return text.str.replace(r"^(-?(?:0|[1-9]\d*))\.0+$", "${1}").replace("", None)
+    return series.cast(pl.String).to_frame().select(_LABEL).to_series()
 
 
 def holds_lists(series: pl.Series) -> bool:
