@@ -26,11 +26,12 @@ from ope.numerics.compiled import take_codes
 from ope.settings.columns import LogOptions
 
 MEMORY_BYTES = 400 * 2**20  # of valid rows; more than that go to scratch files
-PART_ROWS = 500_000  # of the source
-PART_ROWS_WITH_LISTS = 50_000
+PART_ROWS = 2**19  # of the source; a power of two, as row groups mostly are
+PART_ROWS_WITH_LISTS = 2**16
 BATCH_BYTES = 16 * 2**20
 BATCH_ROWS = 2**16
 NO_SEGMENT = "(missing)"
+_EVERY_ROW = np.arange(PART_ROWS)  # made once, as that costs as much as a pass over a part
 _TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum)\s*:?", re.IGNORECASE)
 
 
@@ -91,21 +92,20 @@ class Table:
         step = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
         for index in range(self.parts) if part is None else [part]:
             start, stop = self.starts[index : index + 2]
-            if positions is None:
-                wanted = np.arange(start, stop)
-            else:
-                wanted = positions[slice(*np.searchsorted(positions, [start, stop]))]
+            wanted = _EVERY_ROW[: stop - start]
+            if positions is not None:
+                wanted = positions[slice(*np.searchsorted(positions, [start, stop]))] - start
             if not len(wanted):
                 continue
             rows = self._part(index)
-            rows = rows if len(wanted) == len(rows) else rows[wanted - start]
+            rows = rows if len(wanted) == len(rows) else rows[wanted]
             if not columns:
                 for low in range(0, len(rows), step):
-                    yield self._batch(rows.slice(low, step), wanted[low : low + step], None)
+                    yield self._batch(rows.slice(low, step), start + wanted[low : low + step], None)
                 continue
-            offsets = rows["offset"].to_numpy() if "offset" in rows else wanted - start
+            offsets = rows["offset"].cast(pl.Int64).to_numpy() if "offset" in rows else wanted
             for at, frame in self._source_rows(columns, index, offsets, step):
-                yield self._batch(rows[at], wanted[at], frame)
+                yield self._batch(rows.slice(at.start, len(frame)), start + wanted[at], frame)
 
     def refusal(self, batch: Batch, column: str, index: int, problem: str) -> LogError:
         """Of a cell in one of the batch's rows, with the place where a user finds it."""
@@ -145,12 +145,13 @@ class Table:
         return rows
 
     def _source_rows(
-        self, columns: Sequence[str], part: int, offsets: np.ndarray, step: int
+        self, columns: Sequence[str], part: int, offsets: Counts, step: int
     ) -> Iterator[tuple[slice, pl.DataFrame]]:
         """Each run of these sorted offsets into a part, with the source's cells there."""
         start, stop = int(offsets[0]), int(offsets[-1]) + 1
         plan = select(self.source, columns).slice(part * self._part_rows + start, stop - start)
-        for frame in self.source.stream(plan, step):
+        short = stop - start <= step
+        for frame in [self.source.collect(plan)] if short else self.source.stream(plan, step):
             low, high = map(int, np.searchsorted(offsets, [start, start + len(frame)]))
             if low < high:
                 whole = high - low == len(frame)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from polars.testing.parametric import series
 
 from ope.data import Batch, open_log
+from ope.data.labels import label_codes
 from ope.errors import LimitError, LogError, OpeError, SettingError
 from ope.limits import MAX_ACTIONS, MAX_SEGMENTS
 from ope.settings.columns import LogOptions
@@ -154,6 +155,30 @@ def test_action_labels(series, actions):
     assert log.actions == actions
     assert log.action_codes(series).tolist() == rows(log).action.tolist()
     assert log.action_codes(series.extend_constant(None, 1))[-1] == -1
+
+
+@given(
+    st.sampled_from(
+        [
+            (pl.Int8, [-128, 127, 0]),
+            (pl.Int64, [-(2**63), 2**40, 7]),
+            (pl.Float64, [2.0, -3.0, 2.0**62]),
+            (pl.Float32, [0.5, 2.0, 1.25]),
+            (pl.String, ["a", "b c", "007"]),
+            (pl.Categorical, ["a", "b c", "007"]),
+        ]
+    ),
+    st.lists(st.integers(0, 3), min_size=1, max_size=6),
+    st.integers(0, 3),
+    st.sampled_from([1, 9_000]),
+)
+def test_labels_are_numbered_as_they_are_met(kind, picks, last, repeats):
+    """A long column is judged from some of its cells, which may miss the last."""
+    dtype, values = kind
+    picks = [*picks * repeats, last]
+    met = list(dict.fromkeys(pick for pick in picks if pick < 3))
+    codes = label_codes(pl.Series([*values, None], dtype=dtype).gather(picks), {})
+    assert codes.tolist() == [met.index(pick) if pick < 3 else -1 for pick in picks]
 
 
 def test_action_codes_follow_the_same_rules():
