@@ -1,5 +1,6 @@
 """Open Bandit Pipeline's `bandit_feedback` dict."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,7 +43,7 @@ def read_feedback(source: Mapping[Any, Any]) -> Source:
     if described := _matrix(source, "action_context", source.get("n_actions")):
         actions = pl.Series("action", np.arange(len(described[0])))
         defaults["action_table"] = pl.DataFrame([actions, *described])
-    table = stage(NAME, [pl.DataFrame(columns + features)], spill=False)
+    table = stage(NAME, [pl.DataFrame(columns + features)], room=math.inf)
     table.defaults = defaults
     return table
 

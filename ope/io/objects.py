@@ -1,5 +1,6 @@
 """Frames, tables and relations that are already in Python."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
@@ -43,7 +44,7 @@ def open_object(source: Any) -> Source:
             f"A {type(source).__name__} is not a log. Give a path, a list of paths, a polars "
             "or pandas frame, an Arrow table or a DuckDB relation."
         )
-    return stage(NAME, [frame], spill=False)
+    return stage(NAME, [frame], room=math.inf)
 
 
 def _converting() -> AbstractContextManager[None]:

@@ -57,7 +57,8 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame, check: boo
             for index, file in enumerate(files)
             for frame in _frames(file)
         )
-        source = stage(name, frames)
+        source = stage(name, frames, room=0 if sum(counts) > MAX_GROUP_ROWS else None)
+    pa.default_memory_pool().release_unused()  # polars cannot use what pyarrow keeps
     filled = [file.flat for file in files if sum(file.group_rows)]
     source.notes = notes + gaps(filled, [column for column in own if column not in folders])
     source.defaults = defaults

@@ -17,9 +17,12 @@ def stage(
     name: str,
     frames: Iterable[pl.DataFrame],
     unwanted: Callable[[], Collection[str]] = tuple,
-    spill: bool = True,
+    room: float | None = None,
 ) -> Source:
-    """The frames under one flat schema, less the columns that are `unwanted` once all are seen."""
+    """The frames under one flat schema, less the columns that are `unwanted` once all are seen.
+
+    Past `room` bytes, all go to scratch files.
+    """
     held: list[pl.DataFrame] = []
     paths: list[Path] = []
     schemas, headers, rows, size = [], Headers(), 0, 0.0
@@ -31,7 +34,7 @@ def stage(
             rows += len(frame)
             # A string costs a 16-byte view, which the estimate leaves out.
             size += frame.estimated_size() + 16 * len(frame) * frame.dtypes.count(pl.String())
-            while spill and size > MEMORY_BYTES and held:
+            while held and size > (MEMORY_BYTES if room is None else room):
                 paths.append(_write(held.pop(0), scratch.path()))
         united, dropped = unite(schemas, name), unwanted()
         kept = {column: dtype for column, dtype in united.items() if column not in dropped}
