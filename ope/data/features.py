@@ -10,7 +10,7 @@ import polars as pl
 
 from ope.data.action_features import Family
 from ope.data.batch import Batch
-from ope.data.encoders import BadCell, Encoder, encode
+from ope.data.encoders import BadCell, Category, Encoder, encode
 from ope.data.plan import FeaturePlan, check_width, gather, make_plan
 from ope.data.sampling import preview_positions
 from ope.data.table import Table
@@ -44,6 +44,11 @@ class Context:
         return own + [column for family in self.families for column in family.columns]
 
     @property
+    def categories(self) -> set[str]:
+        """The columns that may have few levels."""
+        return {e.column for e in self.encoders if isinstance(e, Category) and not e.hashed}
+
+    @property
     def numbers_per_row(self) -> int:
         own = sum(len(encoder.names) for encoder in self.encoders)
         return own + sum(family.actions * family.width for family in self.families)
@@ -52,7 +57,7 @@ class Context:
         """One pass over every row."""
         tallies: list[Any] = [None] * len(self.encoders)
         sums: list[Any] = [None] * len(self.families)
-        for batch, lists in table.read(self.columns, self.numbers_per_row):
+        for batch, lists in table.read(self.columns, self.numbers_per_row, coded=self.categories):
             try:
                 for index, encoder in enumerate(self.encoders):
                     tallies[index] = encoder.tally(batch.cells(encoder.column), tallies[index])

@@ -12,7 +12,6 @@ from ope.numerics.arrays import Codes, Counts, read_only
 from ope.numerics.compiled import kernel, take_codes
 
 DIRECT_SPAN = 2**20  # integers this small index a table instead of being searched for
-_GLANCE = 2**13  # cells, which show every value of most columns
 
 
 def label_codes(series: pl.Series, known: dict[str, int]) -> Codes:
@@ -48,8 +47,10 @@ def _encode(series: pl.Series, code_of: Callable[[str], int]) -> Codes:
 
 def _keys(series: pl.Series) -> tuple[Codes, int]:
     """Integers in [0, span) that are equal only where the cells are, and the span."""
+    if series.dtype == pl.String:
+        series = series.cast(pl.Categorical(pl.Categories.random()))
     if is_text(series.dtype):
-        series = _categories(series).to_physical()
+        series = series.to_physical()
     elif series.dtype.is_float():
         whole = series.cast(pl.Int64, strict=False)
         series = whole if whole.eq_missing(series).all() else series
@@ -65,19 +66,6 @@ def _keys(series: pl.Series) -> tuple[Codes, int]:
         span = len(distinct)
         keys = series.replace_strict(distinct, pl.Series(np.arange(span, dtype=np.int32)))
     return read_only(keys.to_numpy()), span
-
-
-def _categories(text: pl.Series) -> pl.Series:
-    """Casting to an Enum takes half as long as to a Categorical, but needs every value first."""
-    if text.dtype != pl.String:
-        return text
-    some = text.gather_every(len(text) // _GLANCE + 1).drop_nulls() if len(text) > _GLANCE else None
-    # A value seen once suggests others that were not seen.
-    if some is not None and not some.is_unique().any():
-        coded = text.cast(pl.Enum(some.unique()), strict=False)
-        if coded.null_count() == text.null_count():
-            return coded
-    return text.cast(pl.Categorical(pl.Categories.random()))
 
 
 @kernel  # polars' arg_unique takes 9 times as long

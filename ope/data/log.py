@@ -203,7 +203,8 @@ class Log:
         numbers = len(columns) + sum(each.numbers_per_row for each in contexts)
         if self._model is not None:
             numbers += len(self.actions)  # a model works out every action's probability
-        for batch, lists in self._table.read(list(needed), numbers, part, positions):
+        coded = {column for each in contexts for column in each.categories}.difference(columns)
+        for batch, lists in self._table.read(list(needed), numbers, part, positions, coded):
             if self._keep is not None:
                 kept = np.flatnonzero(self._keep(batch))
                 batch, lists = batch.take(kept), None if lists is None else lists.gather(kept)

@@ -1,6 +1,6 @@
 """Some of a source's columns, under their own names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
@@ -12,8 +12,15 @@ from ope.io.source import Source
 RUN_ROWS = 500_000
 
 
-def select(source: Source, columns: Sequence[str]) -> pl.LazyFrame:
-    return source.scan().select(named(source.schema, list(dict.fromkeys(columns))))
+def select(source: Source, columns: Sequence[str], coded: Collection[str] = ()) -> pl.LazyFrame:
+    """Text among `coded` comes as categories, which a Parquet scan gives at almost no cost."""
+    names = list(dict.fromkeys(columns))
+    return source.scan().select(
+        column.cast(pl.Categorical(pl.Categories.random()))
+        if name in coded and source.schema[name] == pl.String
+        else column
+        for name, column in zip(names, named(source.schema, names), strict=True)
+    )
 
 
 def column_runs(source: Source, column: str) -> Iterator[pl.Series]:

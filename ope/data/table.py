@@ -1,7 +1,7 @@
 """The valid rows, with fixed column names, kept so that later passes need not check them again."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -82,11 +82,12 @@ class Table:
         numbers: int = 0,
         part: int | None = None,
         positions: Counts | None = None,
+        coded: Collection[str] = (),
     ) -> Iterator[tuple[Batch, pl.Series | None]]:
         """All rows, or those at the sorted positions, with these source columns as their frame.
 
         Beside each batch are its lists of available actions, whose order the mask has lost.
-        The caller will add `numbers` to each row.
+        The caller will add `numbers` to each row, and takes the `coded` columns as categories.
         """
         row_bytes = 8 * max(numbers, len(columns), 1) + self.mask_bytes
         step = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
@@ -104,7 +105,8 @@ class Table:
                     yield self._batch(rows.slice(low, step), start + wanted[low : low + step], None)
                 continue
             offsets = rows["offset"].cast(pl.Int64).to_numpy() if "offset" in rows else wanted
-            for at, frame in self._source_rows(columns, index, offsets, step):
+            plan = select(self.source, columns, coded)
+            for at, frame in self._source_rows(plan, index, offsets, step):
                 yield self._batch(rows.slice(at.start, len(frame)), start + wanted[at], frame)
 
     def refusal(self, batch: Batch, column: str, index: int, problem: str) -> LogError:
@@ -130,7 +132,9 @@ class Table:
 
     def _validated(self, part: int, dropped: Dropped | None) -> pl.DataFrame:
         source, names, start = self.source, self._columns.names, part * self._part_rows
-        raw = source.collect(select(source, list(names.values())).slice(start, self._part_rows))
+        labelled = [names[role] for role in ("action", "by") if role in names]
+        plan = select(source, list(names.values()), labelled)
+        raw = source.collect(plan.slice(start, self._part_rows))
         if len(raw) != min(self._part_rows, source.rows - start):
             raise changed(source)
         return valid_rows(self._columns.typed(raw), raw, names, source, start, dropped)
@@ -145,11 +149,11 @@ class Table:
         return rows
 
     def _source_rows(
-        self, columns: Sequence[str], part: int, offsets: Counts, step: int
+        self, plan: pl.LazyFrame, part: int, offsets: Counts, step: int
     ) -> Iterator[tuple[slice, pl.DataFrame]]:
         """Each run of these sorted offsets into a part, with the source's cells there."""
         start, stop = int(offsets[0]), int(offsets[-1]) + 1
-        plan = select(self.source, columns).slice(part * self._part_rows + start, stop - start)
+        plan = plan.slice(part * self._part_rows + start, stop - start)
         short = stop - start <= step
         for frame in [self.source.collect(plan)] if short else self.source.stream(plan, step):
             low, high = map(int, np.searchsorted(offsets, [start, start + len(frame)]))
