@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from ope.data.values import flatten, is_list, is_text
 from ope.numerics.arrays import Codes, Counts, Mask, read_only
@@ -42,6 +41,8 @@ def read_lists(
 
 
 def as_lists(codes: Codes, lengths: Counts) -> pl.Series:
+    import pyarrow as pa  # 25 MB, which most frames in memory can do without
+
     offsets = np.concatenate([[0], np.cumsum(lengths)])
     # pyarrow's own way from numpy imports pandas, which is slow.
     return pl.Series(

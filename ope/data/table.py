@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from ope.data.available import as_lists, as_mask
 from ope.data.batch import GROUPS, Batch
@@ -234,6 +233,8 @@ def _in_order(labels: dict[str, int], used: list[int]) -> tuple[tuple[str, ...],
 
 def _written(rows: pl.DataFrame, scratch: Scratch) -> Path:
     """As an Arrow file, since every pass reads it and Parquet takes three times as long."""
+    import pyarrow as pa  # 25 MB, which a frame in memory can do without
+
     path = scratch.path(".arrow")
     arrow = rows.to_arrow()
     with writing(), pa.ipc.new_file(str(path), arrow.schema) as file:
@@ -242,5 +243,7 @@ def _written(rows: pl.DataFrame, scratch: Scratch) -> Path:
 
 
 def _read(path: Path) -> pl.DataFrame:
+    import pyarrow as pa
+
     with pa.OSFile(str(path)) as file:
         return pl.DataFrame(pl.from_arrow(pa.ipc.open_file(file).read_all(), rechunk=False))
