@@ -2,10 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS ?= .venv-floors
 # Compiling only the modules that are imported halves the time of an install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test test-floors lint notebooks
 
 demo: $(VENV)/installed
 	$(BIN)/ope demo
@@ -14,6 +15,10 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
+
+# The tests again, with every dependency at the oldest version that pyproject.toml allows.
+test-floors: $(FLOORS)/installed
+	$(FLOORS)/bin/pytest -n auto --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -33,3 +38,12 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile -e '.[dev]'
 	touch $@ $(VENV)/installed
+
+$(FLOORS)/installed: pyproject.toml
+	$(PYTHON) -m venv $(FLOORS)
+	$(PYTHON) -c 'import tomllib; project = tomllib.load(open("$<", "rb"))["project"]; \
+	print(*project["dependencies"], *project["optional-dependencies"]["dask"], sep="\n")' \
+	> $(FLOORS)/allowed.txt
+	sed 's/>=/==/' $(FLOORS)/allowed.txt > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/pip install --quiet --no-compile -r $(FLOORS)/floors.txt -e '.[dev]'
+	touch $@
