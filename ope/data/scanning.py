@@ -6,7 +6,6 @@ import polars as pl
 
 from ope.data.values import cells
 from ope.errors import LogError
-from ope.io.schemas import named
 from ope.io.source import Source
 
 RUN_ROWS = 500_000
@@ -15,11 +14,11 @@ RUN_ROWS = 500_000
 def select(source: Source, columns: Sequence[str], coded: Collection[str] = ()) -> pl.LazyFrame:
     """Text among `coded` comes as categories, which a Parquet scan gives at almost no cost."""
     names = list(dict.fromkeys(columns))
-    return source.scan().select(
+    return source.scan(names).select(
         column.cast(pl.Categorical(pl.Categories.random()))
         if name in coded and source.schema[name] == pl.String
         else column
-        for name, column in zip(names, named(source.schema, names), strict=True)
+        for name, column in zip(names, map(pl.nth, range(len(names))), strict=True)
     )
 
 

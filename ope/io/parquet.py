@@ -1,6 +1,6 @@
 """Parquet files, read in place where polars can take them as one table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -36,11 +36,11 @@ class _File:
     layout: bytes | None  # the metadata of a converted log
 
 
-def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame, check: bool = True) -> Source:
+def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame) -> Source:
     """The union of the files' columns, and of those that their folders' names hold."""
     stamps = {path.absolute(): stamp(path) for path in paths}
     headers = Headers()
-    files = [_describe(path, headers, check) for path in paths]
+    files = [_describe(path, headers) for path in paths]
     counts = [sum(file.group_rows) for file in files]
     own = unite((file.flat for file in files), name)
     added = pl.DataFrame([column for column in folders if column.name not in own])
@@ -49,7 +49,7 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame, check: boo
     if stored := _one_table(files, [column for column in folders.columns if column in own]):
         plan = _scan(list(stamps), stored, added)
         source = Source(name, plan.select(named(plan.collect_schema(), schema)), sum(counts))
-        source.stamps = stamps
+        source.stamps, source.verify = stamps, partial(_verify, list(stamps))
         source.group_rows = max(rows for file in files for rows in [1, *file.group_rows])
     else:
         frames = (
@@ -58,25 +58,20 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame, check: boo
             for frame in _frames(file)
         )
         source = stage(name, frames, room=0 if sum(counts) > MAX_GROUP_ROWS else None)
-    pa.default_memory_pool().release_unused()  # polars cannot use what pyarrow keeps
     filled = [file.flat for file in files if sum(file.group_rows)]
     source.notes = notes + gaps(filled, [column for column in own if column not in folders])
     source.defaults = defaults
-    source.recipe = Recipe(partial(open_parquet, name, list(stamps), folders, check=False))
+    source.recipe = Recipe(partial(open_parquet, name, list(stamps), folders))
     source.locator = partial(_place, list(stamps), counts) if len(paths) > 1 else None
     return source
 
 
-def _describe(path: Path, headers: Headers, check: bool) -> _File:
+def _describe(path: Path, headers: Headers) -> _File:
     with reading(path, *ARROW_ERRORS), _open(path) as reader:
         meta, arrow = reader.metadata, reader.schema_arrow
         group_rows = [meta.row_group(index).num_rows for index in range(meta.num_row_groups)]
         if min(group_rows, default=0) < 0 or sum(group_rows) != meta.num_rows:
             raise unreadable(path, "its footer's row counts disagree")
-        # polars verifies no checksums, and on a damaged page may print a panic or abort.
-        for index in range(meta.num_columns if check and meta.num_rows else 0):
-            if reader.reader.scan_contents([index]) != meta.num_rows:
-                raise unreadable(path, "it does not hold the rows that its footer lists")
         # pyarrow's own ways to an empty table import pandas, which is slow.
         batch = pa.RecordBatch.from_arrays([pa.nulls(0, each.type) for each in arrow], schema=arrow)
         empty = checked_frame(batch, path)
@@ -87,6 +82,19 @@ def _describe(path: Path, headers: Headers, check: bool) -> _File:
     renames = headers.renames(flat.columns)
     schema = flat.rename(renames).schema
     return _File(path, empty.schema, schema, renames, group_rows, usual, layout)
+
+
+def _verify(paths: list[Path], columns: Sequence[str]) -> None:
+    """polars verifies no checksums, and on a damaged page may print a panic or abort."""
+    roots = {column.partition(".")[0] for column in columns}
+    for path in paths:
+        with reading(path, *ARROW_ERRORS), _open(path) as reader:
+            rows = reader.metadata.num_rows
+            for index, leaf in enumerate(reader.reader.column_paths if rows else ()):
+                used = leaf[0].partition(".")[0] in roots
+                if used and reader.reader.scan_contents([index]) != rows:
+                    raise unreadable(path, "it does not hold the rows that its footer lists")
+    pa.default_memory_pool().release_unused()  # polars cannot use what pyarrow keeps
 
 
 def _polars_reads(meta: pq.FileMetaData, stored: pl.Schema) -> bool:

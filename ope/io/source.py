@@ -13,7 +13,7 @@ import polars as pl
 
 from ope.errors import LogError
 from ope.io.failures import POLARS_ERRORS, reading
-from ope.io.schemas import row_cells
+from ope.io.schemas import named, row_cells
 from ope.io.scratch import Scratch
 
 GROUP_ROWS = 2**17  # in a row group of a scratch file
@@ -48,24 +48,31 @@ class Source:
         self.locator: Callable[[int], str | None] | None = None
         self.stamps: dict[Path, tuple[int, int]] = {}  # of the files that are read in place
         self.group_rows = GROUP_ROWS
+        self.verify: Callable[[Sequence[str]], None] | None = None  # refuses damaged columns
+        self._verified: set[str] = set()
         self._plan: pl.LazyFrame | None = plan
         self._scratch = scratch
         self._original: Source | None = None  # keeps a worker's scratch files alive
 
-    def scan(self) -> pl.LazyFrame:
-        """Every row and column. Run what is made of it with `collect` or `stream`.
+    def scan(self, columns: Sequence[str] | None = None) -> pl.LazyFrame:
+        """Every row of these columns, or of all. Run what is made of it with `collect` or `stream`.
 
-        A slice costs only the row groups that it touches. `schemas.named` selects columns
-        whose names look like patterns.
+        A slice costs only the row groups that it touches.
         """
+        names = self.schema.names() if columns is None else columns
+        if self.verify and (new := [name for name in names if name not in self._verified]):
+            self._check_unchanged()
+            self.verify(new)
+            self._verified.update(new)
         if self._plan is None:
             self._check_unchanged()
             with _REOPENING:
                 self._original = _reopen(self.recipe)
             if (self._original.rows, self._original.schema) != (self.rows, self.schema):
                 raise _changed(self.name)
-            self._plan = self._original.scan()
-        return self._plan
+            self._plan = self._original._plan
+        assert self._plan is not None
+        return self._plan if columns is None else self._plan.select(named(self.schema, columns))
 
     def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
         """The result of a plan over `scan`. A damaged or changed file raises a LogError."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ope.data import FOLDS, GROUPS, Batch
+from ope.data.plan import in_row_order
 from ope.inference.bounds import Grid
 from ope.inference.moments import Moments
 from ope.inference.tally import Tally, count_probabilities
@@ -49,7 +50,8 @@ def score_part(
     columns = [column for rule in rules for column in rule.columns]
     context = job.model.contextual or any(rule.context for rule in rules)
     step = max(CELLS // scoring.actions, 1)
-    for whole in job.log.batches(context=context, columns=columns, part=part):
+    for stored in job.log.batches(context=context, columns=columns, part=part):
+        whole = in_row_order([stored])  # so that sums round alike whichever way up the file is
         for batch in (whole.take(slice(at, at + step)) for at in range(0, len(whole), step)):
             rows = pack(batch, job.model.predict(batch))
             _add_logged(found.logger.table, rows)

@@ -133,6 +133,15 @@ def test_a_checksum_is_verified(write):
         use(write(sink.getvalue().replace(value, other, 1), "log.parquet"))
 
 
+def test_damage_in_a_column_that_is_not_used_does_no_harm(write):
+    sink = io.BytesIO()
+    pq.write_table(FRAME.to_arrow(), sink, compression="none", write_page_checksum=True)
+    value, other = (pa.array([x]).buffers()[1].to_pybytes() for x in (1 / 7, 8 / 7))
+    assert (
+        use(write(sink.getvalue().replace(value, other, 1), "log.parquet"), features="none") == 30
+    )
+
+
 def test_a_faulty_plan_is_not_blamed_on_the_file(write):
     table = open_source(write(FRAME, "log.parquet"), LogOptions())
     with pytest.raises(pl.exceptions.InvalidOperationError):
