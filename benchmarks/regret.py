@@ -52,45 +52,45 @@ def bernoulli(scenario: dict[float, int]) -> Bernoulli:
     return Bernoulli([mean for mean, count in scenario.items() for _ in range(count)])
 
 
-class Contest(NamedTuple):
+class Comparison(NamedTuple):
     title: str
     world: World
     horizon: int
     specialists: list[str]
 
 
-CONTESTS = [
-    Contest(
+COMPARISONS = [
+    Comparison(
         "Rare clicks",
         bernoulli(RARE_CLICKS),
         100_000,
         ["kl-ucb", "bayes-ucb", "thompson", "ucb-tuned", "ucb-v", "moss"],
     ),
-    Contest(
+    Comparison(
         "Abrupt drift",
         Drifting([[0.5, 0.3, 0.9 if tenth in (3, 4) else 0.4] for tenth in range(10)]),
         10_000,
         ["sw-ucb", "d-ucb", "cd-ucb", "kalman-ucb"],
     ),
-    Contest(
+    Comparison(
         "Gradual drift",
         Drifting((0.7, 0.5, 0.4, 0.3, 0.2), switches=9, gradual=True),
         50_000,
         ["sw-ucb", "d-ucb", "cd-ucb", "kalman-ucb"],
     ),
-    Contest(
+    Comparison(
         "Heavy tails",
         HeavyTailed(),
         50_000,
         ["robust-ucb", "robust-ucb:estimator=median-of-means"],
     ),
-    Contest(
+    Comparison(
         "Context",
         Logistic(5, 4),
         20_000,
         ["linucb", "lin-ts", "lin-epsilon-greedy", "linucb-hybrid", "gp-ucb"],
     ),
-    Contest(
+    Comparison(
         "1,000 actions with features",
         Catalogue(1000),
         5_000,
@@ -153,7 +153,7 @@ def specialists() -> Iterator[bool]:
     """Each must beat UCB1 by three standard errors of the difference."""
     figure, axes = panels(2, 3)
     print("| World | Steps | `ucb1` | Specialists |\n|---|--:|--:|---|")
-    for (title, world, horizon, policies), panel in zip(CONTESTS, axes, strict=True):
+    for (title, world, horizon, policies), panel in zip(COMPARISONS, axes, strict=True):
         found = simulate(world, ["ucb1", *policies], horizon, replicates=REPLICATES, jobs=1)
         regret = {policy: curve.oracle_regret[-1] for policy, curve in found.curves.items()}
         cells = []
