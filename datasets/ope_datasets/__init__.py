@@ -12,6 +12,7 @@ from ope_datasets.loggers import (
     ContextualLogger,
     Logger,
     SkewedLogger,
+    ThompsonLogger,
     UniformLogger,
 )
 from ope_datasets.simulation import Simulation, simulate
@@ -39,6 +40,7 @@ __all__ = [
     "Scene",
     "Simulation",
     "SkewedLogger",
+    "ThompsonLogger",
     "UniformLogger",
     "World",
     "generate",

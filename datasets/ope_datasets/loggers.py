@@ -11,6 +11,7 @@ from ope.replay.loop import draw
 from ope.replay.online import Scene
 from ope_datasets.base import World
 from ope_datasets.checks import number, settle, whole
+from ope_datasets.thompson import GRID_CELLS, play_thompson
 
 # From a scene and a uniform number for each step, the actions and their propensities.
 Chooser = Callable[[Scene, Floats], tuple[Codes, Floats]]
@@ -102,6 +103,38 @@ class AdaptiveLogger(Logger):
         def choose(scene: Scene, chance: Floats) -> tuple[Codes, Floats]:
             rewards, offered = read_only(scene.rewards), read_only(_offered(scene))
             return _learn(*state, rewards, offered, chance, self.epsilon, self.batch)
+
+        return choose
+
+
+@dataclass(frozen=True)
+class ThompsonLogger(Logger):
+    """Thompson sampling, learning after every `batch` rows, with a share `floor` spread evenly.
+
+    Posteriors are Beta for binary rewards, and otherwise normal with one variance for all actions.
+    Each action's chance of being best comes from quadrature. Actions are drawn from those very
+    numbers, so the propensities are exact whatever the quadrature's error.
+    """
+
+    floor: float = 0.01
+    batch: int = 100
+
+    def __post_init__(self) -> None:
+        floor = number("floor", self.floor, 1e-12, 1)
+        settle(self, floor=floor, batch=whole("batch", self.batch, 1))
+
+    @property
+    def learns(self) -> bool:
+        return True
+
+    def start(self, world: World) -> Chooser:
+        count = len(world.actions)
+        seen, beliefs = np.zeros((3, count)), np.ones((2, count, GRID_CELLS))
+
+        def choose(scene: Scene, chance: Floats) -> tuple[Codes, Floats]:
+            rewards, offered = read_only(scene.rewards), read_only(_offered(scene))
+            settings = world.binary, self.floor, self.batch
+            return play_thompson(seen, beliefs, rewards, offered, chance, *settings)
 
         return choose
 

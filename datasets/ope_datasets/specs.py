@@ -16,6 +16,7 @@ from ope_datasets.loggers import (
     ContextualLogger,
     Logger,
     SkewedLogger,
+    ThompsonLogger,
     UniformLogger,
 )
 from ope_datasets.stationary import Bernoulli, Gaussian, HeavyTailed, Revenue
@@ -36,6 +37,7 @@ LOGGERS: dict[str, type[Logger]] = {
     "skewed": SkewedLogger,
     "contextual": ContextualLogger,
     "adaptive": AdaptiveLogger,
+    "thompson": ThompsonLogger,
 }
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import polars as pl
 import pytest
@@ -35,6 +37,51 @@ def test_the_adaptive_logger_settles_on_the_best_action():
     assert late["propensity"].to_numpy() == pytest.approx(
         np.where(late["action"] == "1", 0.95, 0.05)
     )
+
+
+def thompson_choices(world, logger, scene, chance, cuts=()):
+    choose, edges = logger.start(world), [0, *cuts, len(chance)]
+    parts = [
+        choose(data.Scene(*(x if x is None else x[a:b] for x in scene)), chance[a:b])
+        for a, b in itertools.pairwise(edges)
+    ]
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+@pytest.mark.parametrize("kind", [data.Bernoulli, data.Gaussian])
+@pytest.mark.parametrize("actions", [2, 20])
+def test_thompson_propensities_are_the_chances_of_being_best(kind, actions):
+    rng = np.random.default_rng(0)
+    world = kind(np.linspace(0.3, 0.4, actions))
+    log = data.generate(world, 2000, "thompson:floor=0.1,batch=500")
+    action, reward = log["action"].cast(int).to_numpy(), log["reward"].to_numpy()
+    assert log["propensity"][:500].to_numpy() == pytest.approx(1 / actions)
+    pulls, sums = np.bincount(action[:1500]), np.bincount(action[:1500], reward[:1500])
+    shape = (200_000, actions)
+    if world.binary:
+        draws = rng.beta(1 + sums, 1 + pulls - sums, shape)
+    else:
+        mean, sd = reward[:1500].mean(), reward[:1500].std()
+        draws = rng.normal((sums + mean) / (pulls + 1), sd / np.sqrt(pulls + 1), shape)
+    best = np.bincount(draws.argmax(axis=1), minlength=actions) / len(draws)
+    expected = (0.1 / actions + 0.9 * best)[action[1500:]]
+    assert log["propensity"][1500:].to_numpy() == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("availability", [1, 0.6])
+def test_thompson_choices_do_not_depend_on_the_scenes(availability):
+    rng = np.random.default_rng(0)
+    world, logger = data.Revenue(availability=availability), data.ThompsonLogger(1e-9)
+    scene, chance = world.draw(np.zeros(1000), rng), rng.random(1000)
+    whole = thompson_choices(world, logger, scene, chance)
+    assert np.array_equal(whole, thompson_choices(world, logger, scene, chance, (1, 100, 357)))
+
+
+def test_thompson_keeps_choosing_when_the_best_action_is_not_on_offer():
+    log = data.generate("gaussian:means=0|1|1000,availability=0.5", 5000, "thompson:floor=1e-9")
+    assert log["propensity"].is_between(1e-9 / 3, 1).all()
+    assert log.select(pl.col("available").list.contains(pl.col("action")).all()).item()
+    assert (log[1000:].filter(pl.col("available").list.contains("2"))["action"] == "2").all()
 
 
 def test_columns_appear_only_where_they_apply():
