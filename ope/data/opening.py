@@ -31,8 +31,6 @@ def open_log(source: Any, options: LogOptions, seed: int = 0) -> Log:
     with ExitStack() as on_failure:
         is_row = partial(usual_columns, "action")
         source = on_failure.enter_context(closing(open_source(source, options, is_row)))
-        if not source.rows:
-            raise LogError(f"{source.name} has no rows. Check the export, or the query.")
         options, notes = resolve(source, options)
         table = Table(source, options, seed, on_failure.enter_context(Scratch()))
         _check_whole(table, options)

@@ -14,12 +14,12 @@ from ope.data.columns import RoleColumns, check_segments
 from ope.data.hashing import spread
 from ope.data.names import natural_key
 from ope.data.ranges import Ranges
-from ope.data.scanning import changed, select
+from ope.data.scanning import select
 from ope.data.validation import FOOTER, Dropped, valid_rows
 from ope.data.values import flatten
 from ope.errors import LogError
 from ope.io.scratch import Scratch, writing
-from ope.io.source import Source
+from ope.io.source import Source, changed
 from ope.numerics.arrays import Codes, Counts
 from ope.numerics.compiled import take_codes
 from ope.settings.columns import LogOptions
@@ -135,16 +135,16 @@ class Table:
         plan = select(source, list(names.values()), labelled)
         raw = source.collect(plan.slice(start, self._part_rows))
         if len(raw) != min(self._part_rows, source.rows - start):
-            raise changed(source)
+            raise changed(source.name)
         return valid_rows(self._columns.typed(raw), raw, names, source, start, dropped)
 
     def _part(self, part: int) -> pl.DataFrame:
         if self._stored:
             stored = self._stored[part]
             return _read(stored) if isinstance(stored, Path) else stored
-        rows = self._validated(part, Dropped())
+        rows = self._validated(part, Dropped(first=self.dropped.first))
         if len(rows) != self.starts[part + 1] - self.starts[part]:
-            raise changed(self.source)
+            raise changed(self.source.name)
         return rows
 
     def _source_rows(
@@ -161,7 +161,7 @@ class Table:
                 yield slice(low, high), frame if whole else frame[offsets[low:high] - start]
             start += len(frame)
         if start < stop:
-            raise changed(self.source)
+            raise changed(self.source.name)
 
     def _batch(
         self, rows: pl.DataFrame, positions: Counts, frame: pl.DataFrame | None

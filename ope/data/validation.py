@@ -78,22 +78,23 @@ def valid_rows(
     if not broken:
         return typed.drop("on_offer", strict=False)
 
-    rule, rows = min(broken, key=lambda each: each[1].arg_true()[0])
-    row = rows.arg_true()[0]
-    values = raw.row(row, named=True)
-    value = values[names[rule.role]]
-    action = f" ({values[names['action']]!r})" if rule.role == "available" else ""
-    cause = (
-        f"'{names[rule.role]}' is {_shown(value)} at {source.locate(start + row)}, "
-        f"but {_wording(rule, typed, row)}{action}"
-    )
-    if dropped is None:
-        remedy = _remedy(rule.role, value, rows)
-        if start + row == source.rows - 1:
-            remedy = f"That is the last row. {FOOTER} {remedy}"
-        raise LogError(f"Column {cause}. {remedy}")
+    if dropped is None or not dropped.first:  # finding a row's line reads a text file again
+        rule, rows = min(broken, key=lambda each: each[1].arg_true()[0])
+        row = rows.arg_true()[0]
+        values = raw.row(row, named=True)
+        value = values[names[rule.role]]
+        action = f" ({values[names['action']]!r})" if rule.role == "available" else ""
+        cause = (
+            f"'{names[rule.role]}' is {_shown(value)} at {source.locate(start + row)}, "
+            f"but {_wording(rule, typed, row)}{action}"
+        )
+        if dropped is None:
+            remedy = _remedy(rule.role, value, rows)
+            if start + row == source.rows - 1:
+                remedy = f"That is the last row. {FOOTER} {remedy}"
+            raise LogError(f"Column {cause}. {remedy}")
+        dropped.first = cause
 
-    dropped.first = dropped.first or cause
     valid = pl.repeat(True, len(typed), eager=True)
     for rule, rows in broken:
         dropped.counts += Counter({names[rule.role]: int((rows & valid).sum())})

@@ -69,7 +69,7 @@ class Source:
             with _REOPENING:
                 self._original = _reopen(self.recipe)
             if (self._original.rows, self._original.schema) != (self.rows, self.schema):
-                raise _changed(self.name)
+                raise changed(self.name)
             self._plan = self._original._plan
         assert self._plan is not None
         return self._plan if columns is None else self._plan.select(named(self.schema, columns))
@@ -123,7 +123,7 @@ class Source:
     def _check_unchanged(self) -> None:
         for path, before in self.stamps.items():
             if stamp(path) != before:
-                raise _changed(path)
+                raise changed(path)
 
     def __getstate__(self) -> dict[str, Any]:
         frame = None if self.recipe else self.collect(self.scan())
@@ -146,7 +146,7 @@ def stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _changed(name: object) -> LogError:
+def changed(name: object) -> LogError:
     return LogError(f"{name} changed while it was being read. Run again on a copy.")
 
 

@@ -2,6 +2,7 @@ import json
 import pickle
 import tempfile
 from dataclasses import asdict, replace
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from scipy.special import chdtrc
 from ope.data import GROUPS, Batch, open_log, opening, table
 from ope.data.encoders import encode
 from ope.errors import LogError
+from ope.io.source import Source
 from ope.settings.columns import LogOptions
 
 ROWS = 70_000
@@ -119,6 +121,17 @@ def test_stored_rows_come_back_as_they_were(frame, scratch, monkeypatch, memory)
         for _ in range(2):
             assert_same(rows(log), expected)
     assert not list(scratch.iterdir())
+
+
+def test_only_the_first_dropped_row_is_located(write, monkeypatch):
+    """Each search reads the file again, so one for each part would take quadratic time."""
+    monkeypatch.setattr(table, "PART_ROWS", 3)
+    path = write("action,reward\n" + "a,1\nb,\nb,0\n" * 4)
+    with patch.object(Source, "locate", autospec=True, side_effect=Source.locate) as locate:
+        log = open_log(path, LogOptions(drop_invalid=True))
+        assert sum(map(len, pickle.loads(pickle.dumps(log)).batches())) == 8
+    assert (log.dropped, locate.call_count) == (4, 1)
+    assert "empty at line 3" in log.dropped_reason
 
 
 @pytest.mark.parametrize("step", [1, -1])
