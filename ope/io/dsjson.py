@@ -50,7 +50,7 @@ def _event(line: int, record: dict[str, Any], width: int) -> Event:
         "weight": 1 / (1 - dropped),
     }
     if time := _field(record, "Timestamp", str):
-        cells["time"] = time
+        cells["time"] = time.encode(errors="replace").decode()  # JSON can spell half a character
     features = [_features(actions[id_ - 1], width) for id_ in pool] if actions else None
     return Event(line, cells, _features(context, width), [str(id_) for id_ in pool], features)
 

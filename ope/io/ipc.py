@@ -6,11 +6,11 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from ope.io.failures import POLARS_ERRORS, reading
+from ope.io.failures import DAMAGED, POLARS_ERRORS, reading
 from ope.io.schemas import frame_rows
 from ope.io.text import open_bytes
 
-ARROW_ERRORS = (pa.ArrowException, UnicodeDecodeError)
+ARROW_ERRORS = (pa.ArrowException, UnicodeError)  # the latter over names, of columns or of files
 
 
 def read_ipc(path: Path) -> Iterator[pl.DataFrame]:
@@ -23,11 +23,13 @@ def read_ipc(path: Path) -> Iterator[pl.DataFrame]:
             yield from gathered(pa.ipc.open_stream(file), path)
 
 
-def gathered(batches: Iterable[pa.RecordBatch], name: object) -> Iterator[pl.DataFrame]:
+def gathered(
+    batches: Iterable[pa.RecordBatch], name: object, remedy: str = DAMAGED
+) -> Iterator[pl.DataFrame]:
     """Small batches joined into frames that are worth a pass."""
     held, rows = [], 0
     for batch in batches:
-        held.append(checked_frame(batch, name))
+        held.append(checked_frame(batch, name, remedy))
         rows += batch.num_rows
         if rows >= frame_rows(held[0].dtypes) // 2:
             yield pl.concat(held, rechunk=True)
@@ -36,9 +38,9 @@ def gathered(batches: Iterable[pa.RecordBatch], name: object) -> Iterator[pl.Dat
         yield pl.concat(held, rechunk=True)
 
 
-def checked_frame(batch: pa.RecordBatch, name: object) -> pl.DataFrame:
+def checked_frame(batch: pa.RecordBatch, name: object, remedy: str = DAMAGED) -> pl.DataFrame:
     """polars trusts the offsets and names it is given, and a damaged file's may be anything."""
-    with reading(name, *ARROW_ERRORS, *POLARS_ERRORS):
+    with reading(name, *ARROW_ERRORS, *POLARS_ERRORS, remedy=remedy):
         batch.validate(full=True)
         _decode_names(batch.schema)
         return pl.DataFrame(batch.replace_schema_metadata(None))

@@ -23,7 +23,7 @@ def open_object(source: Any) -> Source:
     library = type(source).__module__.partition(".")[0].lstrip("_")
     if isinstance(source, pl.LazyFrame):
         return stage(NAME, _lazy_frames(source))
-    if library == "duckdb" and hasattr(source, "columns"):
+    if library == "duckdb" and hasattr(type(source), "columns"):
         from ope.io.sql import relation_frames
 
         return stage("the relation", relation_frames(source, "the relation", REMEDY, []))

@@ -67,7 +67,7 @@ def relation_frames(
                 cause = f"'{column.name}' is an interval; epoch() gives seconds"
                 raise unreadable(name, cause, remedy)
         names = distinct_names(batches.schema.names, notes)  # a join repeats its keys
-        yield from gathered((batch.rename_columns(names) for batch in batches), name)
+        yield from gathered((batch.rename_columns(names) for batch in batches), name, remedy)
 
 
 def _view_name(path: Path) -> str:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import sys
 from contextlib import suppress
 from unittest.mock import patch
 
@@ -109,6 +110,22 @@ def test_a_name_that_is_not_text_causes_no_panic(write, capfd):
     with pytest.raises(LogError, match="utf-8"):
         use(write(FILES["log.arrows"].replace(b"reward", b"rew\xffrd"), "log.arrows"))
     assert not capfd.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+@pytest.mark.parametrize("content", [FRAME, gzip.compress(b"a,b\n1,2\n")], ids=["parquet", "gzip"])
+def test_a_file_whose_name_is_not_utf8_is_refused(read, write, tmp_path, content):
+    path = write(content).rename(tmp_path / "caf\udce9")
+    with pytest.raises(LogError, match="Cannot read"):
+        read(path)
+
+
+def test_a_timestamp_with_half_a_character_is_refused_at_its_line(write):
+    event = {"_label_Action": 1, "_label_cost": 0, "_label_probability": 0.5, "a": [1, 2]}
+    times = ["2024-01-13", "\ud800", "2024-01-15"]
+    text = "".join(json.dumps(event | {"Timestamp": time}) + "\n" for time in times)
+    with pytest.raises(LogError, match="at line 2, but a time must be"):
+        open_log(write(text, "log.json"), LogOptions())
 
 
 def test_damaged_pages_cause_no_panic(write, capfd):

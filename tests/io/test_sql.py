@@ -61,10 +61,18 @@ def test_mistakes_in_a_query(read, write):
         ("SELEC n", "syntax error"),
         ("FROM clicks", 'tables are "log", "shown"'),
         ("SELECT INTERVAL 1 DAY AS wait", "epoch"),
+        ("SELECT [INTERVAL 1 DAY] AS waits", "Correct --sql"),
         ("FROM shown WHERE n > 1", "no rows"),
     ]:
         with pytest.raises(LogError, match=message):
             read(path, sql=query)
+
+
+def test_a_relation_whose_connection_is_closed_is_refused(read):
+    with duckdb.connect() as db:
+        relation = db.sql("SELECT 1 AS n")
+    with pytest.raises(LogError, match="already been closed"):
+        read(relation)
 
 
 def test_extensions_are_never_fetched(read):
