@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ope.data import open_log
+from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import hold_gate
-from ope.decisions.verdict import judge
 from ope.diagnostics.examine import Examined, examine
-from ope.diagnostics.replays import check_results
-from ope.report.document import Document, Findings, build_document
+from ope.diagnostics.replays import check_reach
+from ope.report.document import Document, build_document
 from ope.report.outputs import check_outputs, deliver
 from ope.report.report import Report
-from ope.runs.passes import extrapolate, run_passes
+from ope.runs.deployment import at_full_length, extrapolate, fits_budget
+from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
 from ope.runs.request import Request
 from ope.runs.workers import Threads, workers_for
@@ -31,16 +32,20 @@ def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **option
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(request.source, settings, settings.seed) as log,
     ):
-        request.require_propensity(log)
+        request.require_columns(log)
         document = assess(request, examine(log, settings), workers)
     return deliver(Report(document, inputs), settings)
 
 
 def assess(request: Request, examined: Examined, workers: Threads) -> Document:
     log, survey, caveats = examined
-    plan = make_plan(log, survey, request.policies, request.benchmark, request.settings)
+    policies, settings = (request.policies, request.benchmark), request.settings
+    plan = make_plan(log, survey, *policies, settings, examined.drifts, request.default_steps)
     board = run_passes(plan, workers)
-    caveats = caveats + check_results(plan, board)
-    verdict, gate = judge(board, caveats, log), hold_gate(board, caveats, request.settings)
-    findings = Findings(board, extrapolate(plan, workers, board), caveats, verdict, gate)
-    return build_document(request.source, log, plan, findings)
+    main, deployment = Answer.of(plan, board, caveats, log.rows), None
+    if settings.horizon is None and fits_budget(plan):
+        deployment = Answer.of(*at_full_length(plan, workers, board), caveats, log.rows)
+    gate = hold_gate(board, caveats + main.caveats, settings)
+    extrapolated = extrapolate(plan, workers, board)
+    findings = Findings(main, deployment, extrapolated, gate, caveats + check_reach(plan))
+    return build_document(request.source, log, findings)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ope.data import open_log
 from ope.diagnostics.examine import examine
-from ope.replay.horizon import choose_horizon
+from ope.replay.horizon import beyond_replay, choose_horizon, require_clock, steps_asked
 from ope.report.document import SCHEMA_VERSION, Document, describe_warnings, plain
 from ope.report.provenance import describe_log, describe_support
 from ope.settings.run import Settings
@@ -13,10 +13,13 @@ from ope.settings.run import Settings
 def inspect_log(source: Any, **options: Any) -> Document:
     source, settings = Settings.of(source, options)
     with open_log(source, settings, settings.seed) as opened:
+        require_clock(opened, settings.horizon)
         log, survey, caveats = examine(opened, settings)
         log.encoding  # noqa: B018  (reading the features counts their missing values)
         total = survey.overall
-        horizon = choose_horizon(log, settings.horizon) if log.has_propensity else None
+        horizon = choose_horizon(log, None) if log.has_propensity else None
+        if horizon and settings.horizon is not None:
+            horizon = beyond_replay(log, steps_asked(log, settings.horizon, survey.timeline))
         objections = dict.fromkeys(each.code for each in caveats if each.undermines)
         if horizon is None:
             answer = (
@@ -26,9 +29,10 @@ def inspect_log(source: Any, **options: Any) -> Document:
         elif objections:
             answer = f"This log cannot yet rank policies ({', '.join(objections)})."
         else:
+            verb = "replay" if horizon.replayed or horizon.exact else "resample"
             per_action = horizon.steps / len(log.actions)
             answer = (
-                f"This log can score fixed policies, and replay learners for {horizon.steps:,} "
+                f"This log can score fixed policies, and {verb} learners for {horizon.steps:,} "
                 f"steps, which is {per_action:,.{0 if per_action > 10 else 1}f} per action"
                 f"{'.' if per_action >= 30 else ' and too few to learn much.'}"
             )

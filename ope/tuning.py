@@ -11,16 +11,17 @@ from ope.errors import SettingError
 from ope.evaluate import assess
 from ope.models.survey import survey
 from ope.policies.spec import expand
-from ope.replay.horizon import choose_horizon
+from ope.replay.horizon import choose_horizon, steps_asked
 from ope.report.document import plain
 from ope.report.outputs import check_outputs, deliver
 from ope.report.provenance import command_for
 from ope.report.report import Report
-from ope.runs.extrapolation import halves
 from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
 from ope.runs.request import Request
+from ope.runs.splits import halves
 from ope.runs.workers import workers_for
+from ope.settings.horizon import EXACT
 from ope.settings.run import Settings
 
 
@@ -41,19 +42,25 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(source, settings, settings.seed) as log,
     ):
-        request.require_propensity(log)
-        log, _, caveats = examine(log, settings)
+        request.require_columns(log)
+        log, surveyed, caveats = whole = examine(log, settings)
         choosing, reporting = halves(log)
-        if (settings.horizon or 0) > (most := min(choosing.rows, reporting.rows)):
-            raise SettingError(
-                f"--horizon {settings.horizon:,} is too long: tuning splits the log's {log.rows:,} "
-                f"rows in two, and one half has {most:,}. A step needs at least one row."
-            )
         if settings.horizon is None and not settings.warm_start:
             steps = min(choose_horizon(half, None).steps for half in (choosing, reporting))
+            request = replace(request, default_steps=steps)
+        elif settings.horizon not in (None, EXACT):  # a span or a multiple is of the whole log
+            steps = steps_asked(log, settings.horizon, surveyed.timeline)
             request = replace(request, settings=replace(settings, horizon=steps))
         quick = replace(request.settings, holdout=0.0, bounds=())
-        plan = make_plan(choosing, survey(choosing), request.policies, "logged", quick)
+        plan = make_plan(
+            choosing,
+            survey(choosing),
+            request.policies,
+            "logged",
+            quick,
+            whole.drifts,
+            request.default_steps,
+        )
         board = run_passes(plan, workers)
 
         rows, winners = [], []

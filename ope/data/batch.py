@@ -51,7 +51,7 @@ class Batch:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if value is not None}
 
-    def take(self, rows: slice | Counts) -> Self:
+    def take(self, rows: slice | Codes | Counts) -> Self:
         """The rows at these positions."""
 
         def pick(values: Any) -> Any:

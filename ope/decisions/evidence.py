@@ -2,7 +2,7 @@
 
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.support import has_few_events
-from ope.inference.estimate import Estimate
+from ope.inference.bracket import Figure
 from ope.inference.scoreboard import Entry, Scoreboard
 
 
@@ -12,7 +12,7 @@ def objections(caveats: list[Caveat], entries: list[Entry], board: Scoreboard) -
     return list(dict.fromkeys(codes + ["dm omits the model's error"] * (board.lead == "dm")))
 
 
-def margin(gap: Estimate, rivals: int, entries: list[Entry], board: Scoreboard) -> float:
+def margin(gap: Figure, rivals: int, entries: list[Entry], board: Scoreboard) -> float:
     """How large the gap must be to be sure of it. Rough intervals count double."""
     value, low, _ = gap.interval(1 - (1 - board.confidence) / rivals)
     rough = any(has_few_events(each, board) for each in entries)

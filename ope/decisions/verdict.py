@@ -23,7 +23,7 @@ class Verdict:
     rows_needed: int | None = None  # roughly, to tell the leaders apart
 
 
-def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
+def judge(board: Scoreboard, caveats: list[Caveat], log: Log, logged_rows: int) -> Verdict:
     gains = {entry: board.gain(board.of(entry, board.lead)) for entry in board.entries}
     known = [each for each in gains if not each.stalled and np.isfinite(gains[each].value)]
     ranked = sorted(known, key=lambda each: -gains[each].value)
@@ -59,7 +59,7 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log) -> Verdict:
     if not 1 <= multiple <= MOST_MULTIPLE:
         outlook = f"a gap as small as the measured one needs over {MOST_MULTIPLE} times the rows"
         return Verdict(None, f"{text}; {outlook}.")
-    rows = int(float(f"{multiple * log.rows:.2g}"))
+    rows = int(float(f"{multiple * logged_rows:.2g}"))
     return Verdict(None, f"{text}; if the gap is real, about {rows:,} rows would show it.", rows)
 
 

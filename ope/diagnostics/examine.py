@@ -22,6 +22,10 @@ class Examined(NamedTuple):
     survey: Survey
     caveats: list[Caveat]
 
+    @property
+    def drifts(self) -> bool:
+        return any(each.code == "drift" for each in self.caveats)
+
 
 def examine(log: Log, settings: Settings) -> Examined:
     order, caveats = order_for(log, settings), []
@@ -44,8 +48,8 @@ def examine(log: Log, settings: Settings) -> Examined:
     drift = check_drift(log, surveyed, order)
     if drift and settings.extrapolate:
         message = (
-            "The simulator of --extrapolate has no drift, so its figures for learners can be far "
-            "outside their intervals on this log. Go by the replayed ones."
+            "Rewards change over time, so --extrapolate spreads its steps over the log's own "
+            "span, and gives learners no interval for more steps than the log has rows."
         )
         drift.append(Caveat("model-based", message))
     caveats += [

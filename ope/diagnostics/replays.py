@@ -3,11 +3,13 @@
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.support import check_events, check_hindsight, check_support, check_unit_count
 from ope.inference.scoreboard import FEWEST_REPLICATES, Entry, Scoreboard
-from ope.runs.passes import can_simulate
+from ope.runs.deployment import fits_budget, is_blind
 from ope.runs.plan import Plan
+from ope.settings.horizon import EXACT
 
 HARMLESS_CLIPPING = 0.01
 FEWEST_STEPS_PER_ACTION = 3
+SHORT = 10  # rows for each step of exact replay
 
 
 def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
@@ -19,25 +21,54 @@ def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
             "a simulator made from it. Intervals leave out the model's error, which can be the "
             "larger part. Log propensities, or try --propensity estimate."
         )
-        return [*caveats, Caveat("model-based", message, undermines=True), *_unsimulated(plan)]
+        return [
+            *caveats,
+            Caveat("model-based", message, undermines=True),
+            *_unsimulated(plan, False),
+        ]
     if plan.learners:
         caveats += [*_check_horizon(plan), *_check_replicates(plan)]
+    if plan.outlasts_drift:
+        message = (
+            f"Rewards change within the log, so its {log.rows:,} rows cannot tell what "
+            f"{board.horizon:,} steps would earn, and no policy gets an interval. The values "
+            "stretch the log's own changes over that time. Use --horizon log, or a shorter one."
+        )
+        caveats.append(Caveat("no-interval", message, undermines=True))
     for entry in board.entries:
         caveats += [*_check_stall(entry, board), *check_support(entry, board)]
         caveats += [*check_hindsight(entry), *check_events(entry, board)]
     if board.benchmark.entry.learns:
         caveats += _check_stall(board.benchmark.entry, board)
-    return caveats + (_unsimulated(plan) if plan.settings.extrapolate else [])
+    return caveats
+
+
+def check_reach(plan: Plan) -> list[Caveat]:
+    """What the run as a whole could not reach."""
+    caveats = _unsimulated(plan, True) if plan.settings.extrapolate else []
+    horizon, log, asked = plan.job.horizon, plan.job.log, plan.settings.horizon
+    short = horizon.replayed and SHORT * horizon.exact_steps + SHORT <= log.rows
+    if plan.learners and short and asked in (None, EXACT):
+        remedy = "--horizon log gives the answer for the log's full length."
+        if asked is None and fits_budget(plan):
+            remedy = f"The answer for all {log.rows:,} steps does not rest on it."
+        message = (
+            f"Exact replay lasts only {horizon.exact_steps:,} step(s) on {log.rows:,} rows, as "
+            f"the rarest choice had a propensity of {log.min_propensity:.3g}. "
+            f"A learner may do far better over longer. {remedy}"
+        )
+        caveats.append(Caveat("short-horizon", message))
+    return caveats
 
 
 def _check_horizon(plan: Plan) -> list[Caveat]:
     horizon, log, caveats = plan.job.horizon, plan.job.log, []
-    if not horizon.exact:
+    if horizon.replayed and not horizon.exact:
         message = (
             f"The smallest propensity, {log.min_propensity:.3g}, makes replay exact for a horizon "
             f"of {horizon.exact_steps:,} only. At {horizon.steps:,}, {horizon.clipped:.1%} of a "
             "uniform policy's steps are clipped, so learners see rarely logged actions too "
-            "seldom. Lower --horizon, or use --extrapolate."
+            "seldom. Use --horizon exact, or --horizon log."
         )
         caveats.append(
             Caveat("approximate-replay", message, undermines=horizon.clipped > HARMLESS_CLIPPING)
@@ -45,21 +76,22 @@ def _check_horizon(plan: Plan) -> list[Caveat]:
     if horizon.steps < FEWEST_STEPS_PER_ACTION * len(log.actions):
         message = (
             f"A horizon of {horizon.steps:,} is too short for a learner to try "
-            f"{len(log.actions):,} actions, so it says nothing of how they learn. Use a longer "
-            "log, one whose smallest propensity is larger, or --extrapolate."
+            f"{len(log.actions):,} actions, so it says nothing of how they learn. Give a longer "
+            "one, such as --horizon log."
         )
         caveats.append(Caveat("low-support", message, undermines=True))
     return caveats
 
 
 def _check_replicates(plan: Plan) -> list[Caveat]:
-    if plan.job.ordering.order == "file":
+    in_file_order = plan.job.horizon.replayed and plan.job.ordering.order == "file"
+    if in_file_order:
         cause, remedy = "In file order every replicate meets the same rows", "--order shuffle"
     elif plan.settings.replicates < FEWEST_REPLICATES:
         cause, remedy = f"With under {FEWEST_REPLICATES} replicates", "--replicates 16"
     else:
         return []
-    cause += ", so" if plan.job.ordering.order == "file" else ","
+    cause += ", so" if in_file_order else ","
     message = (
         f"{cause} the luck of a learner's run cannot be measured, and it gets no interval. "
         f"Use {remedy}."
@@ -71,17 +103,17 @@ def _check_stall(entry: Entry, board: Scoreboard) -> list[Caveat]:
     if not entry.stalled:
         return []
     message = (
-        f"It replayed {entry.accepted:,.0f} of {board.horizon:,} steps, waiting for actions that "
-        "the log rarely has. Its value may be far off, so it has no interval and no place in the "
-        "verdict. Lower --horizon, and check the propensities."
+        f"It replayed {entry.accepted or 0:,.0f} of {board.horizon:,} steps, waiting for actions "
+        "that the log rarely has. Its value may be far off, so it has no interval and no place in "
+        "the verdict. Lower --horizon, and check the propensities."
     )
     return [Caveat("stalled", message, entry.title)]
 
 
-def _unsimulated(plan: Plan) -> list[Caveat]:
+def _unsimulated(plan: Plan, extrapolating: bool) -> list[Caveat]:
     message = (
         "The simulator's rewards ignore the features, so its model-based value leaves out what "
         "context would gain, and has no interval. Name the features with --features."
     )
-    blind = [each for each in plan.learners if not can_simulate(plan, each)]
+    blind = [each for each in plan.learners if is_blind(plan, each, extrapolating)]
     return [Caveat("model-based", message, each.title) for each in blind]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ope.data import Batch
-from ope.inference.estimate import Estimate, Interval
+from ope.inference.bracket import Figure
+from ope.inference.estimate import Interval
 from ope.models.reward import RewardModel
 from ope.models.survey import Survey
 from ope.numerics.arrays import Codes, Floats
@@ -52,7 +53,7 @@ class Contenders:
         ranked = logged[np.argsort(-hope, kind="stable")]
         return cls(ranked[: min(count, MOST_CONTENDERS)].astype(np.int32), count)
 
-    def largest(self, each: Estimate, chosen: Floats | float, confidence: float) -> Interval:
+    def largest(self, each: Figure, chosen: Floats | float, confidence: float) -> Interval:
         """An interval for the largest of the contenders' quantities, around `chosen`.
 
         The true best's own upper end holds the largest, so the highest upper end does. The

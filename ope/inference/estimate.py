@@ -87,6 +87,8 @@ class Estimate:
         return cls(value[..., 0], groups, runs, np.count_nonzero(below[0], axis=-1))
 
     def __add__(self, other: "Estimate") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return NotImplemented
         return Estimate(
             self.value + other.value,
             self.groups + other.groups,
@@ -114,6 +116,16 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + -other
+
+    def times(self, factor: float) -> "Estimate":
+        """Only for an estimate with no learner in it."""
+        size = abs(factor)
+        parts = {
+            name: getattr(self, name) * size
+            for name in ("value", "groups", "runs", "bias", "rise", "fall")
+        }
+        scaled = replace(self, hidden=self.hidden * size**2, **parts)
+        return scaled if factor >= 0 else -scaled
 
     @property
     def row_variance(self) -> Floats:

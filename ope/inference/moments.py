@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ope.numerics.arrays import Floats
+from ope.numerics.arrays import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Moments:
     def map(self, change: Callable[[Floats], Floats]) -> "Moments":
         """Do the same to the sums of every name. `change` must count its axes from the start."""
         return Moments(self.names, change(self._sums))
+
+    def where(self, kept: Mask, other: "Moments") -> "Moments":
+        """These sums where `kept` is set, which runs along the last axis, and else the other's."""
+        return Moments(self.names, np.where(kept[:, None], self._sums, other._sums))
 
     def total(self) -> "Moments":
         """Over the last axis. A product with ones is many times quicker than a sum there."""

@@ -1,10 +1,12 @@
 """From the policies' sums to values, regrets and paired differences."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ope.inference.benchmark import Contenders
+from ope.inference.bracket import Bracket, Figure
 from ope.inference.estimate import Estimate, Interval
 from ope.inference.rewards import Rewards, effective_rows
 from ope.inference.steering import Steering, allow_roughly
@@ -14,6 +16,7 @@ from ope.policies.base import Learner, Policy
 from ope.replay.trace import POINTS
 
 FEWEST_REPLICATES = 4  # for an interval
+FIELLER_ROUNDS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +25,12 @@ class Entry:
 
     policy: Policy
     summary: Summary
-    accepted: float = 0.0  # steps in a replicate
+    method: str = "fixed"  # or replay, resampled or model
+    accepted: float | None = None  # steps in a replicate, if the log was replayed
     frozen: Totals | None = None
     stalled: bool = False
     varied: bool = True  # whether its replicates differ enough to show the error
-    simulated: bool = False  # whether it learnt in a model of the log
+    in_sample: "Entry | None" = None  # if it learnt on halves of the log; this is then held out
     unlogged: float = 0.0  # the share of rows on which it chose an action that the log lacks
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
 
@@ -41,6 +45,10 @@ class Entry:
     @property
     def has_interval(self) -> bool:
         return self.varied and not self.stalled and self.unlogged == 0
+
+
+def _bracketed(entry: Entry, find: Callable[[Entry], Estimate]) -> Figure:
+    return Bracket((find(entry), find(entry.in_sample))) if entry.in_sample else find(entry)
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,10 @@ class Scoreboard:
             self._known[key] = estimate
         return self._known[key] if trusted else replace(self._known[key], hidden=np.nan)
 
-    def of(self, entry: Entry, estimator: str) -> Estimate:
+    def of(self, entry: Entry, estimator: str) -> Figure:
+        return _bracketed(entry, lambda end: self._of(end, estimator))
+
+    def _of(self, entry: Entry, estimator: str) -> Estimate:
         key = id(entry), estimator
         if key not in self._known:
             if entry.summary is self.logger:
@@ -94,25 +105,26 @@ class Scoreboard:
             estimate = self.estimate(entry.summary.overall, estimator, entry.has_interval)
             if entry.learns and self.steering and estimator != "dm":
                 uniform = self.estimate(self.steering.uniform, estimator)
-                estimate = self.steering.allow(estimate, uniform, entry.summary, entry.simulated)
+                estimate = self.steering.allow(
+                    estimate, uniform, entry.summary, entry.method != "replay"
+                )
             if entry is self.benchmark.entry and self.benchmark.unsettled:
                 # Each fold's luck both picks for the others and is scored, at worst doubling it.
                 estimate = replace(estimate, hidden=estimate.hidden + estimate.row_variance)
             self._known[key] = estimate
         return self._known[key]
 
-    def frozen(self, entry: Entry) -> Estimate:
-        assert entry.frozen is not None
-        return self._part(entry, entry.frozen)
+    def frozen(self, entry: Entry) -> Figure:
+        return _bracketed(entry, lambda end: self._part(end, end.frozen or end.summary.overall))
 
-    def by_segment(self, entry: Entry) -> Estimate:
-        return self._part(entry, entry.summary.segments)
+    def by_segment(self, entry: Entry) -> Figure:
+        return _bracketed(entry, lambda end: self._part(end, end.summary.segments))
 
     def _part(self, entry: Entry, totals: Totals) -> Estimate:
         """A rare event that would move the whole run's value would move a part's as well."""
         part, whole = (
             self.estimate(totals, self.lead, entry.has_interval),
-            self.of(entry, self.lead),
+            self._of(entry, self.lead),
         )
         rise, fall = np.maximum(part.rise, whole.rise), np.maximum(part.fall, whole.fall)
         return allow_roughly(replace(part, rise=rise, fall=fall))
@@ -121,14 +133,35 @@ class Scoreboard:
     def logged(self) -> Estimate:
         return self.estimate(self.logger.overall, "snips")
 
-    def value(self, estimate: Estimate) -> Interval:
+    def value(self, estimate: Figure) -> Interval:
         return estimate.interval(self.confidence).within(*self.rewards.limits)
 
-    def difference(self, estimate: Estimate, comparisons: int = 1) -> Interval:
+    def difference(self, estimate: Figure, comparisons: int = 1) -> Interval:
         """`comparisons` share the chance of a miss between them."""
         return self._possible(estimate.interval(1 - (1 - self.confidence) / comparisons))
 
-    def gain(self, estimate: Estimate) -> Estimate:
+    def relative(self, lift: Figure) -> Interval:
+        """As a share of the logged value, which must surely differ from 0.
+
+        Each end is the share at which the lift less that share is just sure (Fieller 1954).
+        """
+        _, low, high = self.logged.interval(self.confidence)
+        if not (low > 0 or high < 0):
+            return Interval(np.nan, np.nan, np.nan)
+        base = self.logged if low > 0 else -self.logged
+        found = self.difference(lift).times(1 / base.value)
+        ends = []
+        for side in ("low", "high"):
+            share = float(getattr(found, side))
+            for _ in range(FIELLER_ROUNDS):
+                step = getattr(self.difference(lift - base.times(share)), side) / base.value
+                share += step
+                if not abs(step) > 1e-3 * (found.high - found.low):
+                    break
+            ends.append(share)
+        return Interval(found.value, *ends)
+
+    def gain(self, estimate: Figure) -> Figure:
         """Turned so that more is better."""
         return estimate if self.sign > 0 else -estimate
 
@@ -137,8 +170,8 @@ class Scoreboard:
         kept = (np.where(np.abs(x) <= self.rewards.rounding, 0.0, x)[()] for x in difference)
         return Interval(*kept).within(-span, span)
 
-    def _benchmark_over(self, other: Estimate | None, estimator: str) -> Interval:
-        def lead(estimate: Estimate) -> Estimate:
+    def _benchmark_over(self, other: Figure | None, estimator: str) -> Interval:
+        def lead(estimate: Figure) -> Figure:
             return self.gain(estimate if other is None else estimate - other)
 
         chosen = lead(self.of(self.benchmark.entry, estimator))
@@ -160,20 +193,20 @@ class Scoreboard:
         progress = np.arange(1, POINTS + 1) / POINTS
 
         def running(each: Entry) -> Estimate:
-            whole = self.of(each, self.lead)
+            whole = self._of(each, self.lead)
             estimate = allow_roughly(Estimate.ratio(each.summary.curve, "dr.score", "rows"))
             # One more event moves the mean of the first steps further than that of them all.
             return replace(estimate, rise=whole.rise / progress, fall=whole.fall / progress)
 
-        def band(estimate: Estimate, whole: Interval) -> Interval:
+        def band(estimate: Figure, whole: Interval) -> Interval:
             """What only the whole run's interval allows for is added all along the curve."""
             found = estimate.interval(self.confidence)
             value, low, high = (np.asarray(each)[-1] for each in found)
             below, above = whole.value - whole.low, whole.high - whole.value
             return found.widened(below - (value - low), above - (high - value))
 
-        own, steps = running(entry), self.horizon * progress
+        own, steps = _bracketed(entry, running), self.horizon * progress
         value = band(own, self.value(self.of(entry, self.lead))).within(*self.rewards.limits)
-        shortfall = self.gain(running(self.benchmark.entry) - own)
+        shortfall = self.gain(_bracketed(self.benchmark.entry, running) - own)
         regret = band(shortfall, self.regret(entry, self.lead).times(1 / self.horizon))
         return steps, value, self._possible(regret).times(steps)

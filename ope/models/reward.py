@@ -1,5 +1,6 @@
 """Models of the expected reward. A row's predictions come from the folds that it is not in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from ope.data import FOLDS, GROUPS, Batch, Log
 from ope.errors import SettingError
 from ope.models.survey import Survey
-from ope.numerics.arrays import Codes, Floats
+from ope.numerics.arrays import Codes, Counts, Floats
 from ope.numerics.compiled import take_codes
 
 FIT_ROWS = 500_000  # more would barely narrow an interval; every row is still scored
@@ -80,12 +81,17 @@ class FeatureModel:
         raise NotImplementedError
 
     def predict(self, batch: Batch) -> Predictions:
-        table, fold_of = np.empty((len(batch), self.n_actions)), folds(batch)
+        return Predictions(
+            self.predict_by(batch, folds(batch)), np.arange(len(batch), dtype=np.int32)
+        )
+
+    def predict_by(self, batch: Batch, fold_of: Codes | Counts) -> Floats:
+        """Rows × actions, each row by the fit of its entry in `fold_of`."""
+        table = np.empty((len(batch), self.n_actions))
         for fold in np.unique(fold_of):
             rows = np.flatnonzero(fold_of == fold)
             table[rows] = self.predict_fold(fold, batch.take(rows))
-        np.clip(table, *self.bounds, out=table)
-        return Predictions(table, np.arange(len(batch), dtype=np.int32))
+        return np.clip(table, *self.bounds, out=table)
 
 
 @dataclass(frozen=True)
@@ -139,30 +145,59 @@ def has_named_features(log: Log) -> bool:
     return log.features_named and bool(log.features or log.action_feature_columns)
 
 
+@dataclass(frozen=True)
+class Fitting:
+    """How a model of the features is fitted, to whichever rows."""
+
+    choice: Any  # a name, a scikit-learn estimator, or None for the default
+    design: Design
+    described: Floats  # the action table, and an indicator for each of the first 64 actions
+    bounds: tuple[float, float]
+    binary: bool
+    weighted: bool
+    seed: int
+
+    @classmethod
+    def of(cls, log: Log, choice: Any, seed: int) -> "Fitting":
+        known = log.encoding
+        design = Design(known.center, known.scale, known.action_center, known.action_scale)
+        indicators = np.arange(len(log.actions))[:, None] == log.first_seen[:64]
+        described, bounds = (
+            np.hstack([log.action_table, indicators]),
+            (log.reward_min, log.reward_max),
+        )
+        return cls(choice, design, described, bounds, log.binary, log.weighted, seed)
+
+    def fit(
+        self, sample: Batch, trainings: Sequence[Any], means: Floats
+    ) -> LinearModel | JointModel:
+        """One fit for each set of the sample's rows. `means` has each set's mean by action."""
+        sample = sample if self.weighted else replace(sample, weight=None)
+        shared = self.design, len(self.described), self.bounds
+        if self.choice in (None, "mean", "linear"):
+            fits = [
+                _fit_ridges(self.design, sample.take(rows), own)
+                for rows, own in zip(trainings, means, strict=True)
+            ]
+            return LinearModel(*shared, *map(np.stack, zip(*fits, strict=True)))
+        described = np.stack([np.column_stack([self.described, own]) for own in means])
+        name = "gbm" if self.choice == "gbm" else type(self.choice).__name__
+        model = JointModel(*shared, name, described, [])
+        for fold, rows in enumerate(map(sample.take, trainings)):
+            x = model.inputs(fold, rows, rows.action)
+            model.fitted.append(_fit_estimator(self.choice, x, rows, self.binary, self.seed))
+        return model
+
+
 def fit_reward_model(log: Log, survey: Survey, choice: Any, seed: int) -> RewardModel:
-    """`choice` is a name, a scikit-learn estimator, or None for the default."""
     means = MeanModel.of(survey)
     if choice == "mean" or not has_named_features(log):
         return means
-    encoding = log.encoding
-    design = Design(encoding.center, encoding.scale, encoding.action_center, encoding.action_scale)
-    numbers = 1 + len(design.center) + len(log.actions) * len(design.action_center)
+    numbers = 1 + len(log.encoding.center) + len(log.actions) * len(log.encoding.action_center)
     sample = log.sample(min(FIT_ROWS, FIT_CELLS // numbers), context=True)
-    if log.weighted and sample.weight is not None:
-        sample = sample.take(np.flatnonzero(sample.weight))
-    else:
-        sample = replace(sample, weight=None)
-    shared = design, len(log.actions), (log.reward_min, log.reward_max)
-    if choice in (None, "linear"):
-        return LinearModel(*shared, *_fit_ridges(design, sample, means.means))
-    described = _describe_actions(log, means)
-    name = "gbm" if choice == "gbm" else type(choice).__name__
-    model = JointModel(*shared, name, described, [])
-    for fold in range(FOLDS):
-        rows = sample.take(np.flatnonzero(folds(sample) != fold))
-        x = model.inputs(fold, rows, rows.action)
-        model.fitted.append(_fit_estimator(choice, x, rows, log.binary, seed))
-    return model
+    used = True if sample.weight is None else sample.weight > 0
+    trainings = [np.flatnonzero(used & (folds(sample) != fold)) for fold in range(FOLDS)]
+    return Fitting.of(log, choice, seed).fit(sample, trainings, means.means)
 
 
 def _relative(weights: Floats | None, rows: Any = slice(None)) -> Floats | None:
@@ -171,41 +206,26 @@ def _relative(weights: Floats | None, rows: Any = slice(None)) -> Floats | None:
 
 
 def _fit_ridges(design: Design, sample: Batch, means: Floats) -> tuple[Floats, Floats]:
-    from sklearn import config_context
-    from sklearn.linear_model import ridge_regression
-
+    """By the normal equations: importing scikit-learn would take longer than most whole runs."""
     x = np.hstack([design.context(sample), design.own(sample, sample.action)])
-    intercepts, slopes = means.copy(), np.zeros((*means.shape, x.shape[1]))
-    fold_of, order = folds(sample), np.argsort(sample.action, kind="stable")
-    ends = np.searchsorted(sample.action[order], np.arange(1, means.shape[1]))
+    intercepts, slopes = means.copy(), np.zeros((len(means), x.shape[1]))
+    order = np.argsort(sample.action.astype(np.min_scalar_type(len(means))), kind="stable")
+    ends = np.searchsorted(sample.action[order], np.arange(1, len(means)))
     # A penalty worth one row per feature leaves a rarely logged action near its plain mean.
-    penalty = float(x.shape[1])
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        for action, logged in enumerate(np.split(order, ends)):
-            for fold in range(FOLDS):
-                rows = logged[fold_of[logged] != fold]
-                if len(rows) < 2:
-                    continue
-                features, reward = x[rows], sample.reward[rows]
-                weight = _relative(sample.weight, rows)
-                middle, mean = (np.average(each, 0, weight) for each in (features, reward))
-                slope = ridge_regression(
-                    features - middle,
-                    reward - mean,
-                    penalty,
-                    sample_weight=weight,
-                    solver="cholesky",
-                )
-                slopes[fold, action] = slope
-                intercepts[fold, action] = mean - middle @ slope
+    penalty = x.shape[1] * np.eye(x.shape[1])
+    for action, rows in enumerate(np.split(order, ends)):
+        if len(rows) >= 2:
+            weight = _relative(sample.weight, rows)
+            weight = np.ones(len(rows)) if weight is None else weight
+            features, reward = x[rows], sample.reward[rows]
+            middle, mean = weight @ features / len(rows), weight @ reward / len(rows)
+            features -= middle
+            weighted = features.T * weight
+            slopes[action] = np.linalg.solve(
+                weighted @ features + penalty, weighted @ (reward - mean)
+            )
+            intercepts[action] = mean - middle @ slopes[action]
     return intercepts, slopes
-
-
-def _describe_actions(log: Log, means: MeanModel) -> Floats:
-    """The action table, the action's mean, and an indicator for each of the first 64 actions."""
-    indicators = (np.arange(len(log.actions))[:, None] == log.first_seen[:64]).astype(float)
-    fixed = np.hstack([log.action_table, indicators])
-    return np.stack([np.hstack([fixed, mean[:, None]]) for mean in means.means])
 
 
 def _fit_estimator(choice: Any, x: Floats, rows: Batch, binary: bool, seed: int) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ope.data import CLUSTERS, Batch, Log
+from ope.data.times import EPOCH_FLOOR
 from ope.numerics.arrays import Codes, Counts, Floats, read_only
 from ope.numerics.compiled import inline, kernel
 
@@ -35,6 +36,14 @@ class Timeline:
     def of(cls, log: Log) -> "Timeline":
         times = log.sample(2**17).time if log.timed else None
         return cls(np.zeros(0) if times is None else np.sort(times))
+
+    @property
+    def seconds(self) -> float | None:
+        """How long the log lasts, its last tick included. None if its times are only a counter."""
+        ticks = np.unique(self.times)
+        if len(ticks) < 2 or ticks[0] < EPOCH_FLOOR:
+            return None
+        return float(ticks[-1] - ticks[0]) * len(ticks) / (len(ticks) - 1)
 
     def cuts(self, pieces: int) -> Floats:
         """The times that cut the log into pieces of equal length."""

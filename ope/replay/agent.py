@@ -17,10 +17,13 @@ from ope.policies.checks import as_probabilities
 from ope.policies.custom import blaming
 from ope.policies.protocol import Setup
 from ope.replay.compile import loop_for
+from ope.replay.environment import PLAYED, VISITS, Environment, no_environment
 from ope.replay.feedback import new_waiting, waiting_bytes
 from ope.replay.loop import STEPS, Conditions, Memory, decision_at
 from ope.replay.rows import Rows
 from ope.replay.trace import Trace, new_trace
+
+_NO_ENVIRONMENT = no_environment()
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class Agent:
             learner.restart or -1,
             learner.contextual,
         )
+        self.environment = _NO_ENVIRONMENT
         self._start()
 
     def _start(self) -> None:
@@ -100,8 +104,13 @@ class Agent:
             np.zeros(LANES),
         )
 
-    def copy(self) -> Self:
-        twin = copy.copy(self)
+    def copy(self, environment: Environment | None = None) -> Self:
+        """A twin that goes on from here: in the same environment, or in this one from its start."""
+        twin, progress = copy.copy(self), self.environment.progress.copy()
+        if environment is not None:
+            progress[:] = 0
+            progress[PLAYED] = -1
+        twin.environment = (environment or self.environment)._replace(progress=progress)
         twin.state, twin.memory = _clone(self.state, {}), _clone(self.memory, {})
         return twin
 
@@ -114,16 +123,18 @@ class Agent:
         while begin < size:
             if self.memory.clock[STEPS] == self.conditions.last_step:
                 self._start()
-            fixed = self.state, rng, self.memory, self.conditions, mode, rows, trace, chance
+            fixed = self.state, rng, self.memory, self.conditions, self.environment
             with blaming(title):
                 try:
-                    begin = self.loop(*fixed, begin)
+                    begin = self.loop(*fixed, mode, rows, trace, chance, begin)
                 except NumbaError as error:
                     raise PolicyError(f"numba cannot compile {title}: {error}") from error
             if begin < 0:
                 given, step = self.memory.probabilities, self.memory.clock.sum() + 1
-                offered = decision_at(rows, order[-1 - begin], step).available
+                offered = decision_at(rows, -1 - begin, step).available
                 as_probabilities(given, given.shape, offered, title, f"step {step}".format)
+        if self.environment.pace:
+            self.environment.progress[VISITS] += size
         return trace
 
 

@@ -12,6 +12,8 @@ from ope.numerics.lanes import AHEAD, LANES, NARROW, prefetch
 from ope.policies.checks import TOLERANCE
 from ope.policies.linear.ridge import dot
 from ope.policies.protocol import Decision, Feedback
+from ope.replay import environment as stand_in
+from ope.replay.environment import Environment
 from ope.replay.feedback import Waiting, hold, release
 from ope.replay.rows import Rows
 from ope.replay.trace import Trace
@@ -124,28 +126,38 @@ def make_loop(
         rng: Generator,
         memory: Memory,
         conditions: Conditions,
+        environment: Environment,
         mode: int,
         rows: Rows,
         trace: Trace,
         chance: Floats,
         begin: int,
     ) -> int:
-        """Return the next visit to make, or −1 − visit where the probabilities were invalid."""
+        """Return the next visit to make, or −1 − row where the probabilities were invalid."""
         probabilities, clock, waiting = memory.probabilities, memory.clock, memory.waiting
         each_row = conditions.contextual or len(rows.available) > 1
         by_fold = not each_row and len(rows.few_models) > 0
-        simulated = len(rows.rewards) > 0
-        stale, regime = True, -1
+        simulated, paced = len(rows.rewards) > 0, environment.pace > 0
+        progress = environment.progress
+        stale, regime, stretch, place = True, -1, 0, 0
         visit, end = begin - 1, len(chance)
         while visit + 1 < end:
-            visit += 1
-            i: Any = np.uint32(trace.row[visit])  # unsigned spares the test for a negative
-            soon = trace.row[min(visit + AHEAD, end - 1)]
-            prefetch(rows.records, soon)
-            if each_row:
-                width = rows.context.shape[1]
-                for offset in range(0, min(width, 64) + 7, 8):
-                    prefetch(rows.context, soon * width + offset)
+            # A turn is a step in the environment, if one is due, or else the next visit.
+            stepping = paced and stand_in.is_due(environment, visit + 1)
+            if stepping:
+                stretch = stand_in.stretch_at(environment, visit + 1)
+                if each_row or len(environment.means):
+                    place = stand_in.pick(environment.contexts, stretch, rng)
+                i: Any = np.uint32(environment.contexts.rows[place])
+            else:
+                visit += 1
+                i = np.uint32(trace.row[visit])  # unsigned spares the test for a negative
+                soon = trace.row[min(visit + AHEAD, end - 1)]
+                prefetch(rows.records, soon)
+                if each_row:
+                    width = rows.context.shape[1]
+                    for offset in range(0, min(width, 64) + 7, 8):
+                        prefetch(rows.context, soon * width + offset)
             step = clock[STEPS] + clock[WARM_STEPS] + 1
 
             if stale and not each_row:
@@ -155,18 +167,33 @@ def make_loop(
                 decision = decision_at(rows, i, step)
                 decide(state, decision, rng, probabilities)
                 if distrust and not are_probabilities(probabilities, decision.available):
-                    return -1 - visit
+                    return -1 - np.int64(i)  # type: ignore[return-value]
                 stale = False
                 if by_fold:
                     expectations(probabilities, rows.few_models, memory.by_fold)
-            if by_fold and not simulated and mode != WARM:
+            if by_fold and not (simulated or paced) and mode != WARM:
                 visit = skim(rows, trace, chance, conditions.rate, memory, visit)
                 i = np.uint32(trace.row[visit])
 
             record = rows.records[i]
             action: Any = record["action"]
             raw, probability = record["reward"], record["propensity"]
-            if mode != WARM:
+            late: Any = i  # the row whose delay the feedback has
+            if stepping:
+                if progress[stand_in.MISSES] < environment.patience:
+                    progress[stand_in.MISSES] += 1
+                    if rng.random() >= probabilities[action]:
+                        continue
+                else:
+                    action = np.uint32(draw(probabilities, rng.random()))
+                    raw, paid = stand_in.pay(
+                        environment, stretch, place, action, len(probabilities), rng
+                    )
+                    late = np.uint32(paid)
+                progress[stand_in.STEPS] += 1
+                progress[stand_in.MISSES], progress[stand_in.PLAYED] = 0, action
+                probability = probabilities[action]
+            elif mode != WARM:
                 if by_fold:
                     expected = memory.by_fold[record["model_row"]]
                 else:
@@ -176,13 +203,17 @@ def make_loop(
                     raw = rows.rewards[i, action]
                 probability = probabilities[action]
                 mark(trace, visit, probability, expected)
+                if paced:  # as for a fixed policy, acceptance is taken at its expectation
+                    trace.accepted[visit] = probability / record["propensity"]
+                    trace.action[visit], progress[stand_in.PLAYED] = progress[stand_in.PLAYED], -1
+                    continue
                 drawn = chance[visit] * record["propensity"] < conditions.rate * probability
                 if not (simulated or drawn):
                     continue
                 trace.accepted[visit], trace.action[visit] = 1.0, action
-                stale = True  # when frozen too: a policy that samples draws afresh
-                if mode == FROZEN:
-                    continue
+            stale = True  # when frozen too: a policy that samples draws afresh
+            if mode == FROZEN:
+                continue
 
             decision = decision_at(rows, i, step)
             taken: Any = np.int64(action)
@@ -202,7 +233,7 @@ def make_loop(
                 update(state, feedback)
             else:
                 now = clock[STEPS]
-                due = now + rows.delay[min(i, len(rows.delay) - 1)]
+                due = now + rows.delay[min(late, len(rows.delay) - 1)]
                 hold(waiting, feedback, now, -(-due // conditions.batch) * conditions.batch)
                 while waiting.first[now % len(waiting.next)] >= 0:
                     update(state, release(waiting, now, step))

@@ -1,79 +1,63 @@
-"""A learner learns in a model of the log, and is scored on real rows along the way."""
-
-from dataclasses import dataclass
-from typing import Any
+"""Past exact replay: a learner runs in a model that was fitted to half of the log."""
 
 import numpy as np
 from numpy.random import Generator
 
-from ope.data import Batch, Log
-from ope.models.reward import Predictions, fit_reward_model
-from ope.models.survey import survey
-from ope.numerics.arrays import Codes, Counts, Floats
-from ope.replay.agent import Agent
-from ope.replay.loop import FROZEN
-from ope.replay.online import Scene, play, scene_steps
-from ope.replay.rows import Rows
-from ope.replay.trace import POINTS, Trace, points_of
+from ope.models.reward import Fitting
+from ope.numerics.arrays import Codes, Floats
+from ope.replay.environment import Environment, pools_of
+from ope.replay.resampled import Half
 
-CHECKPOINTS = 2 * POINTS
+CELLS = 2**21  # contexts × actions that the model predicts
+FEWEST_CONTEXTS = 512
 
 
-@dataclass(frozen=True)
-class Simulator:
-    """Logged contexts, with rewards drawn around the model's predictions."""
-
-    sample: Batch
-    predictions: Predictions
-    residuals: Floats | None  # by action, then a 0 for unlogged actions; None for binary rewards
-    starts: Counts
-    counts: Counts
-
-    @classmethod
-    def fit(cls, log: Log, sample: Batch, reward_model: Any, seed: int) -> "Simulator":
-        model = fit_reward_model(log, survey(log), reward_model, seed)
-        table, row = predictions = model.predict(sample)
-        counts = np.bincount(sample.action, minlength=len(log.actions))
-        residuals = sample.reward - table[row, sample.action]
-        offsets = np.bincount(sample.action, residuals, len(counts)) / np.maximum(counts, 1)
-        residuals = (residuals - offsets[sample.action])[np.argsort(sample.action, kind="stable")]
-        starts = np.where(counts > 0, counts.cumsum() - counts, len(sample))
-        return cls(sample, predictions, None if log.binary else np.r_[residuals, 0], starts, counts)
-
-    def scene(self, steps: int, contextual: bool, rng: Generator) -> Scene:
-        rows = rng.integers(len(self.sample), size=steps)
-        means = self.predictions.table[self.predictions.row[rows]]
-        luck = rng.random((steps, 1))  # only one action's reward is ever seen, so they can share
-        if self.residuals is None:
-            rewards = (luck < means).astype(float)
-        else:
-            rewards = means + self.residuals[self.starts + (luck * self.counts).astype(np.int64)]
-        sample = self.sample
-        extras = (sample.context, sample.action_features) if contextual else (None, None)
-        taken: Any = (None if each is None else each[rows] for each in (*extras, sample.available))
-        return Scene(means, rewards, *taken)
+def by_model(half: Half, fitting: Fitting | None, binary: bool, rng: Generator) -> Environment:
+    """Logged contexts, with rewards drawn around a model of each window. None fits only means."""
+    sample, size = half.sample, max(CELLS // half.actions, FEWEST_CONTEXTS)
+    rows = half.rows
+    if len(rows) > size:
+        rows = rows[np.sort(rng.choice(len(rows), size, replace=False, shuffle=False))]
+    window, table = half.window_of(rows), _predict(half, rows, fitting)
+    contexts = half.contexts(rows, rng)
+    means = table[np.searchsorted(rows, contexts.rows)]
+    if binary:  # a row is drawn only for its delay, which may follow the reward
+        shape = half.windows, 2
+        outcomes = pools_of(rows, half.sampling(rows), window, sample.reward[rows], shape, rng)
+        return half.environment(contexts, outcomes)._replace(means=means, coins=True)
+    action = sample.action[rows]
+    pool = window * half.actions + action
+    shape = half.windows, half.actions
+    outcomes = pools_of(rows, half.sampling(rows), window, action, shape, rng)
+    drawn = np.searchsorted(rows, outcomes.rows)
+    residuals = (sample.reward[rows] - table[np.arange(len(rows)), action])[drawn]
+    pool = pool[drawn]
+    residuals -= (np.bincount(pool, residuals) / np.maximum(np.bincount(pool), 1))[pool]
+    return half.environment(contexts, outcomes)._replace(means=means, rewards=residuals)
 
 
-def trace_simulated(
-    agent: Agent,
-    simulator: Simulator,
-    steps: int,
-    rows: Rows,
-    order: Codes,
-    chance: Floats,
-    rng: Generator,
-) -> Trace:
-    """Stop at one random step in each stretch of the run, and score a slice of the rows there."""
-    deployment, size = agent.deployment, len(order)
-    stops = (np.arange(CHECKPOINTS) + rng.random(CHECKPOINTS)) * steps / CHECKPOINTS
-    edges = (np.arange(CHECKPOINTS + 1) * size // CHECKPOINTS).tolist()
-    at_once = scene_steps(deployment.setup.n_actions, sum(deployment.carried))
-    done, slices, point = 0, [], points_of(0, size, size)
-    for stop, begin, end in zip(stops.astype(int), edges[:-1], edges[1:], strict=True):
-        while done < stop:
-            scene = simulator.scene(min(stop - done, at_once), deployment.learner.contextual, rng)
-            play(agent, scene, rng, deployment.longest_delay)
-            done += len(scene.means)
-        visits = order[begin:end], chance[begin:end], point[begin:end]
-        slices.append(agent.run(FROZEN, rows, *visits, rng))
-    return Trace._make(map(np.concatenate, zip(*slices, strict=True)))
+def _predict(half: Half, rows: Codes, fitting: Fitting | None) -> Floats:
+    """Rows × actions, each from the model of its own window."""
+    means, window = _means(half), half.window_of(rows)
+    if fitting is None:
+        return means[window]
+    known = half.window_of(half.rows)
+    trainings = [half.rows[known == each] for each in range(half.windows)]
+    return fitting.fit(half.sample, trainings, means).predict_by(half.sample.take(rows), window)
+
+
+def _means(half: Half) -> Floats:
+    """Windows × actions. One with no rows takes its action's mean, or else that of all."""
+    rows, shape = half.rows, (half.windows, half.actions)
+    cell, weight = (
+        half.window_of(rows) * half.actions + half.sample.action[rows],
+        half.balancing(rows),
+    )
+    total, mass = (
+        np.bincount(cell, terms, shape[0] * shape[1]).reshape(shape)
+        for terms in (weight * half.sample.reward[rows], weight)
+    )
+    means = np.full(shape, total.sum() / mass.sum())
+    for above, below in ((total.sum(axis=0), mass.sum(axis=0)), (total, mass)):
+        np.divide(above, below, out=means, where=below > 0)
+    return means

@@ -3,13 +3,12 @@
 import itertools
 import math
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ope.data import Log
-from ope.decisions.gate import Gate
-from ope.decisions.verdict import Verdict
+from ope.decisions.findings import Answer, Findings
 from ope.diagnostics.caveat import Caveat
 from ope.inference.estimate import Interval
 from ope.inference.rewards import effective_rows
@@ -17,19 +16,12 @@ from ope.inference.scoreboard import Entry, Scoreboard
 from ope.models.reward import has_named_features
 from ope.report.provenance import command_for, describe_log, describe_settings, describe_support
 from ope.runs.plan import Plan
+from ope.runs.splits import sample_rows
 
 SCHEMA_VERSION = 1
 SHOWN_ACTIONS = 12  # on a learning curve; the others' shares are pooled
 
 Document = dict[str, Any]
-
-
-class Findings(NamedTuple):
-    board: Scoreboard
-    extrapolated: Scoreboard | None
-    caveats: list[Caveat]
-    verdict: Verdict
-    gate: Gate | None
 
 
 def plain(value: Any) -> Any:
@@ -48,21 +40,38 @@ def plain(value: Any) -> Any:
 
 
 def describe_warnings(caveats: list[Caveat]) -> list[Document]:
-    return [{"code": each.code, "policy": each.policy, "message": each.message} for each in caveats]
+    return [
+        {"code": each.code, "policy": each.policy, "message": each.message, "scope": each.scope}
+        for each in caveats
+    ]
 
 
-def _notes(log: Log, plan: Plan) -> Document:
+def _notes(log: Log, findings: Findings) -> Document:
+    plan, notes = findings.main.plan, list(log.notes)
     asked = plan.settings.reward_model not in (None, "mean") or plan.benchmark == "best-model"
-    note = "The reward model is each action's mean, as no features were named with --features."
-    return {"notes": [*log.notes, *[note] * (asked and not has_named_features(log))]}
+    if asked and not has_named_features(log):
+        notes.append(
+            "The reward model is each action's mean, as no features were named with --features."
+        )
+    if plan.settings.horizon is None and plan.job.horizon.replayed and not findings.deployment:
+        notes.append(
+            "This log is too large for the default run to go past exact replay. --horizon log does."
+        )
+    split = plan.learners and (findings.deployment or not plan.job.horizon.replayed)
+    if split and (rows := sample_rows(plan.job)) < plan.job.log.rows:
+        notes.append(
+            f"Past exact replay, learners learn from and are scored on a sample of {rows:,} rows."
+        )
+    return {"notes": notes}
 
 
-def build_document(source: Any, log: Log, plan: Plan, findings: Findings) -> Document:
-    board, extrapolated, caveats, verdict, gate = findings
+def build_document(source: Any, log: Log, findings: Findings) -> Document:
+    main, deployment, extrapolated, gate, _ = findings
+    plan, board = main.plan, main.board
     settings, entries, logged = plan.settings, board.entries, board.value(board.logged)
     document = {
         "schema_version": SCHEMA_VERSION,
-        "log": describe_log(log) | _named("logged_value", logged) | _notes(log, plan),
+        "log": describe_log(log) | _named("logged_value", logged) | _notes(log, findings),
         "replay": _replay(plan, board),
         "policies": [_policy(entry) for entry in entries],
         "benchmark": {
@@ -71,11 +80,11 @@ def build_document(source: Any, log: Log, plan: Plan, findings: Findings) -> Doc
             "estimator": board.lead,
             **_named("value", board.benchmark_value()),
         },
-        "results": _results(board, replayed=log.has_propensity),
+        "results": _results(board),
         "comparisons": _comparisons(board),
         "lifts": [_lift(board, entry) for entry in entries],
         "frozen": [_frozen(plan, board, entry) for entry in entries if entry.frozen],
-        "extrapolated": _results(extrapolated, replayed=False) if extrapolated else [],
+        "extrapolated": _results(extrapolated) if extrapolated else [],
         "bounds": [
             {"policy": entry.title, "method": method, "value_low": low, "value_high": high}
             for entry in entries
@@ -85,13 +94,34 @@ def build_document(source: Any, log: Log, plan: Plan, findings: Findings) -> Doc
         "curves": [_curve(log, board, entry) for entry in entries],
         "support": describe_support(plan.job.log, plan.survey),
         "tuning": [],
-        "verdict": asdict(verdict),
+        "verdict": asdict(main.verdict),
         "gate": gate and asdict(gate),
-        "warnings": describe_warnings(caveats),
+        "deployment": deployment and _deployment(log, deployment),
+        "warnings": describe_warnings(findings.warnings()),
         "settings": describe_settings(plan),
         "command": command_for("evaluate", source, settings),
     }
     return dict(plain(document))
+
+
+def _deployment(log: Log, answer: Answer) -> Document:
+    board = answer.board
+    return {
+        "horizon": board.horizon,
+        "seconds": _seconds(answer.plan),
+        "results": _results(board),
+        "lifts": [_lift(board, entry) for entry in board.entries],
+        "comparisons": _comparisons(board),
+        "segments": [row for entry in board.entries for row in _segments(log, board, entry)],
+        "curves": [_curve(log, board, entry) for entry in board.entries],
+        "verdict": asdict(answer.verdict),
+    }
+
+
+def _seconds(plan: Plan) -> float | None:
+    """How long the horizon lasts at the log's own rate of rows."""
+    seconds = plan.survey.timeline.seconds
+    return seconds and seconds * plan.job.horizon.steps / plan.job.log.rows
 
 
 def _named(name: str, interval: Interval) -> Document:
@@ -106,6 +136,7 @@ def _replay(plan: Plan, board: Scoreboard) -> Document:
     job = plan.job
     return {
         "horizon": job.horizon.steps,
+        "seconds": _seconds(plan),
         "exact_horizon": job.horizon.exact_steps if job.log.has_propensity else None,
         "acceptance_rate": job.horizon.rate,
         "clipped_share": job.horizon.clipped,
@@ -127,16 +158,17 @@ def _policy(entry: Entry) -> Document:
     }
 
 
-def _results(board: Scoreboard, replayed: bool) -> list[Document]:
+def _results(board: Scoreboard) -> list[Document]:
     return [
         {
             "policy": entry.title,
             "estimator": estimator,
             "horizon": board.horizon,
-            "accepted": entry.accepted if replayed else None,
+            "accepted": entry.accepted,
             "ess": effective_rows(entry.summary.overall) or None,
             **_named("value", board.value(board.of(entry, estimator))),
             **_named("regret", board.regret(entry, estimator)),
+            "method": entry.method,
         }
         for entry in board.entries
         for estimator in board.estimators
@@ -157,8 +189,14 @@ def _comparisons(board: Scoreboard) -> list[Document]:
 
 
 def _lift(board: Scoreboard, entry: Entry) -> Document:
-    lift = board.difference(board.of(entry, board.lead) - board.logged)
-    return {"policy": entry.title, "estimator": board.lead, **_difference(lift)}
+    lift = board.of(entry, board.lead) - board.logged
+    return {
+        "policy": entry.title,
+        "estimator": board.lead,
+        **_difference(board.difference(lift)),
+        **_named("relative", board.relative(lift)),
+        **_named("total", board.difference(lift).times(board.horizon)),
+    }
 
 
 def _frozen(plan: Plan, board: Scoreboard, entry: Entry) -> Document:

@@ -21,7 +21,10 @@ RESULT_TYPES = {"policy": pl.String, "estimator": pl.String, "horizon": pl.Int64
 
 
 def results_frame(document: Document) -> pl.DataFrame:
-    return pl.DataFrame(document["results"], schema=RESULT_TYPES)
+    later = (
+        {"method": pl.String} if "method" in document["results"][0] else {}
+    )  # old reports lack it
+    return pl.DataFrame(document["results"], schema=RESULT_TYPES | later)
 
 
 def json_text(document: Document) -> str:

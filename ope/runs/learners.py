@@ -26,12 +26,14 @@ class Outcome(NamedTuple):
     frozen: Tally  # of a copy that stopped learning, over the rows that came after
 
 
-class _Run:
-    def __init__(self, job: Job, agent: Agent, rng: Generator) -> None:
+class Run:
+    """One replicate of one learner, on its way through this many visits."""
+
+    def __init__(self, job: Job, agent: Agent, rng: Generator, visits: int) -> None:
         self.scoring, self.agent, self.rng = job.scoring, agent, rng
         self.frozen: Agent | None = None
         self.outcome = Outcome(job.scoring.tally(), job.scoring.tally())
-        self.freeze_at = job.log.rows - int(job.holdout * job.log.rows)
+        self.freeze_at = visits - int(job.holdout * visits)
 
     def advance(self, rows: Rows, order: Codes, chance: Floats, point: Codes, before: int) -> None:
         """`before` of the run's visits came ahead of this batch's."""
@@ -70,7 +72,7 @@ def replay_learners(
     first = warmed(job, deployments)
     dealers = {number: job.rng(DEALING, number) for number in replicates}
     runs = {
-        number: [_Run(job, agent.copy(), job.rng(DECIDING, number)) for agent in first]
+        number: [Run(job, agent.copy(), job.rng(DECIDING, number), job.log.rows) for agent in first]
         for number in replicates
     }
 

@@ -1,7 +1,6 @@
 """From a log and the settings to the job that the passes run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,9 +15,10 @@ from ope.policies.base import Learner, Policy
 from ope.policies.protocol import Setup
 from ope.policies.setup import setup_for
 from ope.replay.agent import Deployment, check_memory
-from ope.replay.horizon import choose_horizon
+from ope.replay.horizon import Horizon, beyond_replay, choose_horizon, exact_steps, steps_asked
 from ope.replay.orders import Ordering
 from ope.runs.job import Delays, Job
+from ope.settings.horizon import EXACT, LOG
 from ope.settings.run import Settings
 
 
@@ -30,14 +30,27 @@ class Plan:
     policies: list[Policy]
     benchmark: Policy | str
     setup: Setup
+    drifts: bool  # whether the rewards were found to change over time
 
     @property
     def learners(self) -> list[Learner]:
         return [each for each in (*self.policies, self.benchmark) if isinstance(each, Learner)]
 
-    def deploy(self, learners: Sequence[Learner], setup: Setup) -> list[Deployment]:
+    @property
+    def outlasts_drift(self) -> bool:
+        """Rewards that changed within the log may do anything after its end."""
+        return self.drifts and self.job.horizon.steps > self.job.log.rows
+
+    def deploy(self) -> list[Deployment]:
         delay, batch = self.job.delays.longest, self.settings.batch
-        return [Deployment.of(each, setup, delay, batch) for each in learners]
+        return [Deployment.of(each, self.setup, delay, batch) for each in self.learners]
+
+    def lasting(self, steps: int) -> "Plan":
+        """The same past replay, with no frozen copies."""
+        horizon = beyond_replay(self.job.log, steps)
+        delays = _delays(self.job.log, self.survey, self.settings, horizon, self.drifts)
+        job = replace(self.job, horizon=horizon, delays=delays, holdout=0.0)
+        return replace(self, job=job, setup=replace(self.setup, horizon=steps))
 
 
 def order_for(log: Log, settings: Settings) -> str:
@@ -50,33 +63,35 @@ def order_for(log: Log, settings: Settings) -> str:
 
 
 def make_plan(
-    log: Log, surveyed: Survey, policies: list[Policy], benchmark: Policy | str, settings: Settings
+    log: Log,
+    surveyed: Survey,
+    policies: list[Policy],
+    benchmark: Policy | str,
+    settings: Settings,
+    drifts: bool = False,
+    default_steps: int | None = None,
 ) -> Plan:
+    """`default_steps` are replayed where no horizon was asked for."""
     order = order_for(log, settings)
     if not policies:
         contextual = [LinUCB()] if log.features or log.action_feature_columns else []
         policies = [UCB1(), *contextual, EpsilonGreedy(), Exp3(), Uniform()]
     learners = [each for each in (*policies, benchmark) if isinstance(each, Learner)]
-    if learners and log.weighted:
-        raise SettingError(
-            f"{learners[0].title} learns, and a learner cannot be replayed on rows of unequal "
-            f"weight ('{log.options.weight}'). Evaluate fixed policies, such as -p uniform."
-        )
     warm = None
     if settings.warm_start:
         warm, log = _split_start(log, surveyed, order, settings.warm_start)
         surveyed = survey(log)
-    horizon = choose_horizon(log, settings.horizon)
+    horizon = _horizon(log, surveyed, settings, learners, default_steps)
     reads_features = any(each.contextual for each in learners)
     setup = setup_for(log, horizon.steps, settings.reward_range, contextual=reads_features)
-    delays = Delays(settings.delay)
-    if log.has_reward_time and learners:
-        delays = Delays.from_reward_times(log, surveyed.timeline, horizon.steps)
+    delays = (
+        _delays(log, surveyed, settings, horizon, drifts) if learners else Delays(settings.delay)
+    )
     sizes = len(log.segments), len(log.actions)
     scoring = Scoring.of(settings.estimators, log.min_propensity, *sizes)
     if learners:
         deployments = [Deployment.of(x, setup, delays.longest, settings.batch) for x in learners]
-        copies = settings.replicates * (2 if settings.holdout else 1)
+        copies = (settings.replicates if horizon.replayed else 1) * (2 if settings.holdout else 1)
         check_memory(deployments, copies, scoring.bytes)
 
     model = fit_reward_model(log, surveyed, settings.reward_model, settings.seed)
@@ -96,7 +111,38 @@ def make_plan(
         holdout=settings.holdout,
         seed=settings.seed,
     )
-    return Plan(job, surveyed, settings, policies, benchmark, setup)
+    return Plan(job, surveyed, settings, policies, benchmark, setup, drifts)
+
+
+def _horizon(
+    log: Log, surveyed: Survey, settings: Settings, learners: list[Learner], default: int | None
+) -> Horizon:
+    asked = settings.horizon
+    if learners and log.weighted:
+        if asked == EXACT:
+            raise SettingError(
+                f"{learners[0].title} learns, and rows of unequal weight ('{log.options.weight}') "
+                "cannot be replayed exactly. Give --horizon log, or a number of steps."
+            )
+        return beyond_replay(log, steps_asked(log, asked or LOG, surveyed.timeline))
+    if asked is None:
+        return choose_horizon(log, default)
+    steps = steps_asked(log, asked, surveyed.timeline)
+    # File order asks for the classical replay, even where that is approximate.
+    classical = settings.order == "file" and isinstance(asked, int) and steps <= log.rows
+    if asked == EXACT or steps <= exact_steps(log) or classical:
+        return choose_horizon(log, steps)
+    return beyond_replay(log, steps)
+
+
+def _delays(
+    log: Log, surveyed: Survey, settings: Settings, horizon: Horizon, drifts: bool
+) -> Delays:
+    """A run that follows the log's time spreads its steps over that; others have one for a row."""
+    if not log.has_reward_time:
+        return Delays(settings.delay)
+    follows = horizon.replayed or (drifts and horizon.steps < log.rows)
+    return Delays.from_reward_times(log, surveyed.timeline, horizon.steps if follows else log.rows)
 
 
 def _split_start(log: Log, surveyed: Survey, order: str, amount: float) -> tuple[Log, Log]:

@@ -10,6 +10,7 @@ from ope.estimators import ESTIMATORS
 from ope.inference.bounds import BOUNDS
 from ope.policies.base import REGISTRY, Policy
 from ope.policies.resolve import as_policies, as_policy
+from ope.replay.horizon import require_clock
 from ope.runs.passes import BENCHMARKS
 from ope.settings.run import Settings
 
@@ -20,6 +21,7 @@ class Request:
     settings: Settings
     policies: list[Policy]  # empty for the default ones, which depend on the log
     benchmark: Policy | str
+    default_steps: int | None = None  # to replay, where no horizon was asked for
 
     @classmethod
     def of(cls, source: Any, options: Mapping[str, Any]) -> Self:
@@ -41,7 +43,8 @@ class Request:
             benchmark = as_policy(benchmark, wants_pandas)
         return cls(source, settings, as_policies(policies, wants_pandas), benchmark)
 
-    def require_propensity(self, log: Log) -> None:
+    def require_columns(self, log: Log) -> None:
+        require_clock(log, self.settings.horizon)
         if log.options.propensity != "estimate" and tuple(self.settings.estimators) != ("dm",):
             log.require_propensity()
 

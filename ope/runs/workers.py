@@ -10,6 +10,7 @@ from ope.io.progress import advance
 from ope.replay.agent import Deployment
 from ope.runs.job import Job
 from ope.runs.learners import Outcome, replay_learners
+from ope.runs.splits import Scores, Splits, Splitting
 from ope.runs.threads import thread_pool
 
 T = TypeVar("T")
@@ -35,6 +36,9 @@ class Threads:
     ) -> list[list[Outcome]]:
         return replay_learners(job, deployments, range(replicates), self.jobs)
 
+    def split(self, splitting: Splitting, count: int) -> list[list[Scores]]:
+        return list(self.map("Resampling", Splits(splitting).run, range(count)))
+
 
 class Cluster(Threads):
     """Tasks are pure, so Dask reruns those of a lost worker and the numbers do not change."""
@@ -58,13 +62,8 @@ class Cluster(Threads):
     ) -> list[list[Outcome]]:
         # Each task reads and orders the log for itself, so there are no more than fill the threads.
         threads = sum(self.client.nthreads().values())
-        shares = min(max(threads // len(deployments), 1), replicates)
-        edges = [share * replicates // shares for share in range(shares + 1)]
-        tasks = [
-            (index, range(edges[share], edges[share + 1]))
-            for index in range(len(deployments))
-            for share in range(shares)
-        ]
+        shares = _shared_out(replicates, threads // len(deployments))
+        tasks = [(index, share) for index in range(len(deployments)) for share in shares]
 
         def run(task: tuple[int, range]) -> list[Outcome]:
             return replay_learners(job, [deployments[task[0]]], task[1])[0]
@@ -73,6 +72,18 @@ class Cluster(Threads):
         for (index, _), result in zip(tasks, self.map("Replaying", run, tasks), strict=True):
             outcomes[index] += result
         return outcomes
+
+    def split(self, splitting: Splitting, count: int) -> list[list[Scores]]:
+        def run(numbers: range) -> list[list[Scores]]:
+            return list(map(Splits(splitting).run, numbers))
+
+        tasks = _shared_out(count, sum(self.client.nthreads().values()))
+        return [scores for done in self.map("Resampling", run, tasks) for scores in done]
+
+
+def _shared_out(count: int, most: int) -> list[range]:
+    shares = min(max(most, 1), count)
+    return [range(at * count // shares, (at + 1) * count // shares) for at in range(shares)]
 
 
 @contextmanager

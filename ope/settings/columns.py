@@ -33,9 +33,7 @@ class LogOptions(FileOptions):
     unit: ColumnName | None = option(
         None, "Rows that share it (a user, a session) are not independent.", COLUMNS, "COL"
     )
-    weight: ColumnName | None = option(
-        None, "Sampling weights, for fixed policies.", COLUMNS, "COL"
-    )
+    weight: ColumnName | None = option(None, "Sampling weights.", COLUMNS, "COL")
     available: ColumnName | None = option(None, "List of the actions on offer.", COLUMNS, "COL")
     action_table: Any = option(None, "Features, one row per action.", COLUMNS, "FILE")
     action_features: Names | None = option(

@@ -12,6 +12,7 @@ from ope.settings import kinds
 from ope.settings.columns import LogOptions
 from ope.settings.config import read_config
 from ope.settings.flags import Flag, checked, option
+from ope.settings.horizon import AskedHorizon
 
 WHAT, REPLAY, DEPLOYMENT, RUNNING = "What to evaluate", "Replay", "Deployment", "Running and output"
 DEFAULT_ESTIMATORS = ("replay", "ips", "snips", "dm", "dr")
@@ -80,8 +81,12 @@ class Settings(LogOptions):
         None, "Exit 1 unless a policy surely beats the logged value by X, or by X%.", WHAT, "X"
     )
 
-    horizon: kinds.Count | None = option(
-        None, "Steps of deployment. Default: as many as replay gives exactly.", REPLAY, "T"
+    horizon: AskedHorizon | None = option(
+        None,
+        "How long the deployment lasts: steps, exact, log, a multiple such as 4x, or a span such "
+        "as 30d. Default: exact replay, and the log's full length beside it.",
+        REPLAY,
+        "T",
     )
     replicates: kinds.Count = option(
         16, "Replays of each learner.", REPLAY, "R", limit=MAX_REPLICATES

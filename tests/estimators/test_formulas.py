@@ -43,7 +43,7 @@ def test_a_weight_counts_as_that_many_rows():
         values = [result(each, "uniform", estimator)["value"] for each in (first, second)]
         assert values[0] == pytest.approx(values[1])
     with pytest.raises(ope.SettingError, match="unequal weight"):
-        run(weighted, ["ucb1"], weight="copies")
+        run(weighted, ["ucb1"], weight="copies", horizon="exact")
 
 
 def test_model_estimators_match_a_plain_cross_fitted_reference():

@@ -184,6 +184,7 @@ def test_a_column_of_another_convention_is_not_to_be_dropped(distant):
     assert "dropped-rows" in run(blanks, ["uniform"], drop_invalid=True)["verdict"]["text"]
 
 
-def test_tuning_says_that_it_has_half_the_rows(distant):
-    with pytest.raises(ope.SettingError, match="in two"):
-        ope.tune(distant, ["ucb:c=0.1|1"], horizon=len(distant))
+def test_tuning_counts_a_horizon_on_the_whole_log(distant):
+    report = ope.tune(distant, ["epsilon-greedy:epsilon=0.1|1"], horizon="log", jobs=1).to_dict()
+    row = result(report, "epsilon-greedy:epsilon=0.1")
+    assert (row["horizon"], row["method"]) == (len(distant), "resampled")
