@@ -60,6 +60,7 @@ def deploy_learners(plan: Plan, workers: Threads, extrapolating: bool = False) -
                 deployments[index].learner,
                 Summary.of([each.learning for each in outcomes]),
                 method,
+                _steps_taken(plan, extrapolating),
                 frozen=Summary.of([each.frozen for each in outcomes]).overall
                 if job.holdout
                 else None,
@@ -69,6 +70,12 @@ def deploy_learners(plan: Plan, workers: Threads, extrapolating: bool = False) -
         )
         entries.append(replace(held_out, in_sample=in_sample))
     return entries
+
+
+def _steps_taken(plan: Plan, extrapolating: bool) -> float | None:
+    """None for a figure that is model-based throughout."""
+    scored = plan.job.log.has_propensity and not extrapolating
+    return float(plan.job.horizon.steps) if scored else None
 
 
 def _has_features(plan: Plan) -> bool:
@@ -91,7 +98,8 @@ def is_blind(plan: Plan, learner: Learner, extrapolating: bool) -> bool:
 def _again(plan: Plan, workers: Threads, board: Scoreboard, extrapolating: bool) -> Scoreboard:
     """The scoreboard at another horizon, where fixed policies earn the same for each step."""
     learnt = iter(deploy_learners(plan, workers, extrapolating))
-    entries = [next(learnt) if x.learns else replace(x, accepted=None) for x in board.entries]
+    steps = _steps_taken(plan, extrapolating)
+    entries = [next(learnt) if x.learns else replace(x, accepted=steps) for x in board.entries]
     benchmark = Benchmark(next(learnt)) if board.benchmark.entry.learns else board.benchmark
     return replace(board, entries=entries, benchmark=benchmark, horizon=plan.job.horizon.steps)
 

@@ -29,7 +29,7 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     else:
         learnt = deploy_learners(plan, workers)
         varied = not plan.outlasts_drift
-        fixed = [(policy, replace(each, accepted=None, varied=varied)) for policy, each in fixed]
+        fixed = [(policy, replace(each, varied=varied)) for policy, each in fixed]
     entries = {
         id(policy): entry for policy, entry in (*fixed, *zip(plan.learners, learnt, strict=True))
     }

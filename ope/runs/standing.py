@@ -57,7 +57,13 @@ def score_fixed(
         summary = Summary.of_fixed(sums.tallies[index])
         accepted = job.horizon.rate * float(summary.overall.total(WEIGHT))
         unlogged = sums.unlogged[index] / log.rows if index < len(policies) else 0.0
-        return Entry(policy, summary, accepted=accepted, unlogged=unlogged, bounds=found)
+        return Entry(
+            policy,
+            summary,
+            accepted=accepted if log.has_propensity else None,
+            unlogged=unlogged,
+            bounds=found,
+        )
 
     logger, benchmark = _logger(plan, sums.logger), None
     if name == "logged":

@@ -20,15 +20,15 @@ LOG = pl.DataFrame(
         "group": [0] * 300 + [1] * 300,
     }
 )
-# Between them these fill every part of a report.
+# This fills every part of a report but its warnings.
 TUNE = (
     "tune {log} -p ucb:c=0.5|1 -p uniform --by group --features none --require-lift 0 "
     "--bounds empirical-likelihood --extrapolate 200 --horizon 160 --jobs 1"
 )
 COMMANDS = {
-    "report": TUNE,
-    "inspection": "inspect {log}",
-    "simulation": "simulate bernoulli -p uniform --horizon 10 --replicates 2 --jobs 1",
+    "report": [TUNE, "evaluate {log} -p ucb1 --replicates 2"],
+    "inspection": ["inspect {log}"],
+    "simulation": ["simulate bernoulli -p uniform --horizon 10 --replicates 2 --jobs 1"],
 }
 
 
@@ -87,9 +87,10 @@ def json_fields(value, path=""):
 
 def documents(folder):
     LOG.write_parquet(log := folder / "log.parquet")
-    found = {}
-    for kind, line in COMMANDS.items():
+
+    def document(line):
         with redirect_stdout(StringIO()) as printed:
             main([*(word.format(log=log) for word in line.split()), "--format", "json"])
-        found[kind] = json.loads(printed.getvalue())
-    return found
+        return json.loads(printed.getvalue())
+
+    return {kind: list(map(document, lines)) for kind, lines in COMMANDS.items()}

@@ -54,8 +54,8 @@ def test_everything_that_could_be_named_still_can(listing, capsys):
 
 
 def test_every_json_field_is_there_with_its_type(tmp_path):
-    for kind, document in surface.documents(tmp_path).items():
-        now = surface.json_fields(document)
+    for kind, documents in surface.documents(tmp_path).items():
+        now = set().union(*map(surface.json_fields, documents))
         now |= {field.partition(": ")[0] for field in now}  # a null may have gained a value
         assert set(RELEASED["fields"][kind]) - now == set()
 
