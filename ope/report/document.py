@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ope.data import Log
+from ope.decisions.evidence import margin, objections
 from ope.decisions.findings import Answer, Findings
 from ope.diagnostics.caveat import Caveat
 from ope.inference.estimate import Interval
@@ -82,7 +83,7 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
         },
         "results": _results(board),
         "comparisons": _comparisons(board),
-        "lifts": [_lift(board, entry) for entry in entries],
+        "lifts": _lifts(main, findings.caveats),
         "frozen": [_frozen(plan, board, entry) for entry in entries if entry.frozen],
         "extrapolated": _results(extrapolated) if extrapolated else [],
         "bounds": [
@@ -94,9 +95,9 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
         "curves": [_curve(log, board, entry) for entry in entries],
         "support": describe_support(plan.job.log, plan.survey),
         "tuning": [],
-        "verdict": asdict(main.verdict),
+        "verdict": _verdict(main, findings.caveats),
         "gate": gate and asdict(gate),
-        "deployment": deployment and _deployment(log, deployment),
+        "deployment": deployment and _deployment(log, deployment, findings.caveats),
         "warnings": describe_warnings(findings.warnings()),
         "settings": describe_settings(plan),
         "command": command_for("evaluate", source, settings),
@@ -104,17 +105,29 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
     return dict(plain(document))
 
 
-def _deployment(log: Log, answer: Answer) -> Document:
+def _deployment(log: Log, answer: Answer, of_log: list[Caveat]) -> Document:
     board = answer.board
     return {
         "horizon": board.horizon,
         "seconds": _seconds(answer.plan),
         "results": _results(board),
-        "lifts": [_lift(board, entry) for entry in board.entries],
+        "lifts": _lifts(answer, of_log),
         "comparisons": _comparisons(board),
         "segments": [row for entry in board.entries for row in _segments(log, board, entry)],
         "curves": [_curve(log, board, entry) for entry in board.entries],
-        "verdict": asdict(answer.verdict),
+        "verdict": _verdict(answer, of_log),
+    }
+
+
+def _blockers(answer: Answer, of_log: list[Caveat]) -> list[str]:
+    judged = [entry for entry in answer.board.entries if not entry.stalled]
+    return objections(of_log + answer.caveats, judged, answer.board) if judged else ["stalled"]
+
+
+def _verdict(answer: Answer, of_log: list[Caveat]) -> Document:
+    return asdict(answer.verdict) | {
+        "blocked_by": _blockers(answer, of_log),
+        "provided": [each.provided for each in of_log + answer.caveats if each.provided],
     }
 
 
@@ -188,14 +201,22 @@ def _comparisons(board: Scoreboard) -> list[Document]:
     ]
 
 
-def _lift(board: Scoreboard, entry: Entry) -> Document:
+def _lifts(answer: Answer, of_log: list[Caveat]) -> list[Document]:
+    blocked = bool(_blockers(answer, of_log))
+    return [_lift(answer.board, entry, blocked) for entry in answer.board.entries]
+
+
+def _lift(board: Scoreboard, entry: Entry, blocked: bool) -> Document:
     lift = board.of(entry, board.lead) - board.logged
+    # As for the gate: the best of several policies is flattered by having been picked.
+    sure = any(gap.value > margin(gap, len(board.entries), [entry], board) for gap in (lift, -lift))
     return {
         "policy": entry.title,
         "estimator": board.lead,
         **_difference(board.difference(lift)),
         **_named("relative", board.relative(lift)),
         **_named("total", board.difference(lift).times(board.horizon)),
+        "sure": sure and entry.has_interval and not blocked,
     }
 
 

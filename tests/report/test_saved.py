@@ -12,6 +12,7 @@ from ope.inspection import inspect_log
 from ope.report import formats
 
 LOG = pl.DataFrame({"action": ["a", "b"] * 300, "reward": [0, 1, 1] * 200, "propensity": 0.5})
+GROUPED = LOG.with_columns(group=pl.int_range(600) // 300)
 
 
 def fields(value):
@@ -24,11 +25,10 @@ def fields(value):
 
 @pytest.fixture(scope="module")
 def fresh():
-    """With every optional part."""
-    options = {"by": "group", "bounds": "empirical-likelihood", "extrapolate": 200}
-    log = LOG.with_columns(group=pl.int_range(600) // 300)
+    """With every optional part, and so few replicates that there is a warning."""
+    options = {"by": "group", "bounds": "empirical-likelihood", "extrapolate": 200, "replicates": 2}
     grids = ["ucb:c=0.5|1", "uniform"]
-    return ope.tune(log, grids, features="none", require_lift=0, horizon=160, jobs=1, **options)
+    return ope.tune(GROUPED, grids, features="none", require_lift=0, horizon=160, jobs=1, **options)
 
 
 def test_a_version_1_report_still_loads(version_1, document):
@@ -56,6 +56,13 @@ def test_the_manual_names_every_field_under_its_heading(fresh):
         (text,) = [text for heading, text in parts.items() if f"`{top}`" in heading]
         if rest and top != "settings" and "parameters" not in rest[:-1]:
             assert f"`{rest[-1]}`" in text, (top, rest)
+
+    deployment = ope.evaluate(GROUPED, ["ucb1", "uniform"], by="group", jobs=1).to_dict()[
+        "deployment"
+    ]
+    assert [name for name in deployment if f"`{name}`" not in parts["`deployment`"]] == []
+    shared = {path for path in fields(deployment) if len(path) > 1}
+    assert shared == {path for path in fields(document) if path[0] in deployment and path[1:]}
 
     simulation = ope_datasets.simulate("bernoulli", "uniform", 10, jobs=1).to_dict()
     simulation["curves"] = list(simulation["curves"].values())
