@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ope.data import Log
+from ope.diagnostics.adaptive import check_adaptive
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.drift import check_drift
 from ope.diagnostics.features import check_segments, screen_features
@@ -57,7 +58,7 @@ def examine(log: Log, settings: Settings) -> Examined:
         *check_segments(log),
         *check_units(log),
         *check_log_support(log, surveyed),
-        *drift,
+        *check_adaptive(log, surveyed, settings, drift),
         *check_tails(log, surveyed, settings.reward_range),
     ]
     return Examined(log, surveyed, caveats)

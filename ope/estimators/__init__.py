@@ -8,6 +8,7 @@ from importlib import import_module
 
 from ope.estimators.terms import Estimator
 
+ADAPTIVE = "adaptive-dr"  # the one that is fed by a pass of its own
 _NAMES = (
     "replay",
     "ips",
@@ -18,6 +19,7 @@ _NAMES = (
     "clipped-ips",
     "switch-dr",
     "dr-shrinkage",
+    ADAPTIVE,
 )
 ESTIMATORS: dict[str, Estimator] = {
     name: import_module(f"{__name__}.{name.replace('-', '_')}").terms for name in _NAMES

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ope.inference.adaptive import support_of
 from ope.inference.benchmark import Contenders
 from ope.inference.bracket import Bracket, Figure
 from ope.inference.estimate import Estimate, Interval
@@ -84,6 +85,7 @@ class Scoreboard:
         if key not in self._known:
             estimate = Estimate.of(totals, estimator)
             if estimator != "dm":
+                totals = support_of(totals, estimator)
                 rows, replicates = effective_rows(totals), totals.replicates
                 if estimator == "replay" and replicates > 1:
                     rows = np.minimum(rows, replicates * totals.total(ACCEPTED))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ope.data import CLUSTERS, GROUPS
-from ope.estimators import ESTIMATORS
+from ope.estimators import ADAPTIVE, ESTIMATORS
 from ope.estimators.terms import PARTS
 from ope.inference.moments import Moments
 from ope.inference.summing import adder
@@ -41,7 +41,7 @@ class Tally(NamedTuple):
 class Scoring:
     """Which terms are summed. Each is named after its estimator and part, as in `dr.score`."""
 
-    others: tuple[str, ...]  # estimators beside the main ones
+    others: tuple[str, ...]  # estimators beside the main ones that read the same trace
     thresholds: Floats  # on the weights, for the estimators that take one; the first is infinite
     segments: int
     actions: int
@@ -52,7 +52,7 @@ class Scoring:
     ) -> Self:
         """The thresholds are evenly spaced in the logarithm, below the largest possible weight."""
         thresholds = np.geomspace(1.0, 1 / min_propensity, THRESHOLDS, endpoint=False)
-        others = tuple(name for name in estimators if name not in MAIN)
+        others = tuple(name for name in estimators if name not in (*MAIN, ADAPTIVE))
         return cls(others, np.r_[np.inf, thresholds], max(segments, 1), actions)
 
     @cached_property

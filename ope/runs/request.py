@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from ope.data import Log
 from ope.errors import SettingError, listing, suggestion
-from ope.estimators import ESTIMATORS
+from ope.estimators import ADAPTIVE, ESTIMATORS
 from ope.inference.bounds import BOUNDS
-from ope.policies.base import REGISTRY, Policy
+from ope.policies.base import REGISTRY, Learner, Policy
 from ope.policies.resolve import as_policies, as_policy
 from ope.replay.horizon import require_clock
 from ope.runs.passes import BENCHMARKS
@@ -41,12 +41,33 @@ class Request:
                 _require_known("benchmark or policy", [benchmark], BENCHMARKS)
         if benchmark not in BENCHMARKS:
             benchmark = as_policy(benchmark, wants_pandas)
-        return cls(source, settings, as_policies(policies, wants_pandas), benchmark)
+        resolved = as_policies(policies, wants_pandas)
+        if ADAPTIVE in settings.estimators:
+            _require_fixed(resolved, benchmark)
+        return cls(source, settings, resolved, benchmark)
 
     def require_columns(self, log: Log) -> None:
         require_clock(log, self.settings.horizon)
         if log.options.propensity != "estimate" and tuple(self.settings.estimators) != ("dm",):
             log.require_propensity()
+
+
+def _require_fixed(policies: list[Policy], benchmark: Policy | str) -> None:
+    learners = [each.title for each in policies if isinstance(each, Learner)]
+    if not policies:
+        cause = "the default policies include learners"
+        remedy = "Name fixed ones, such as -p uniform"
+    elif learners:
+        cause = f"{listing(learners)} learn{'s' * (len(learners) == 1)}"
+        remedy = "Name only fixed ones, such as -p uniform"
+    elif isinstance(benchmark, Learner):
+        cause = f"the benchmark {benchmark.title} learns"
+        remedy = "Use --benchmark best-action"
+    else:
+        return
+    raise SettingError(
+        f"{ADAPTIVE} is for fixed policies, and {cause}. {remedy}, or use -e dr in its place."
+    )
 
 
 def _require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

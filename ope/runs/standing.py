@@ -6,6 +6,7 @@ import numpy as np
 
 from ope.data import CLUSTERS, FOLDS, GROUPS
 from ope.errors import SettingError
+from ope.estimators import ADAPTIVE
 from ope.inference.benchmark import Contenders, greedy
 from ope.inference.bounds import Grid, bounds
 from ope.inference.moments import Moments
@@ -15,6 +16,7 @@ from ope.inference.tally import Tally
 from ope.models.reward import MeanModel
 from ope.policies.base import Policy
 from ope.policies.fixed.rules import FixedPolicy, Rule, Uniform
+from ope.runs.adaptive import with_adaptive
 from ope.runs.fixed import FixedPass, score_part
 from ope.runs.plan import Plan
 from ope.runs.workers import Threads
@@ -37,12 +39,15 @@ def score_fixed(
     # Where each fold's best action is a contender, its sums spare the benchmark a pass of its own.
     winners = sign * means.means == (sign * means.means).max(axis=1, keepdims=True)
     picked = winners[:, actions].any(axis=1).all() and winners.sum() == FOLDS
-    spared = picked and job.ordering.order != "time"
+    adaptive = ADAPTIVE in plan.settings.estimators  # its weights differ between contenders
+    spared = picked and job.ordering.order != "time" and not adaptive
     if name in ("best-action", "best-model") and not spared:
         rules.append(greedy(means if one_action else job.model, sign))
     grid = _grid(plan)
     parts = workers.map("Scoring", partial(score_part, job, rules, actions, grid), range(log.parts))
     sums = reduce(FixedPass.merged, parts)
+    if adaptive:
+        sums = with_adaptive(sums, job, rules, actions, workers)
     if spared:
         groups = np.arange(GROUPS)
         best = winners[:, actions].argmax(axis=1)[groups % FOLDS]

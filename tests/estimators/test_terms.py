@@ -7,7 +7,7 @@ import pytest
 
 import ope_datasets
 from ope.data import GROUPS, Batch
-from ope.estimators import ESTIMATORS
+from ope.estimators import ADAPTIVE, ESTIMATORS
 from ope.estimators.terms import PARTS, mean
 from ope.inference.tally import Scoring
 from ope.models.reward import Predictions
@@ -30,7 +30,7 @@ def traced():
     return batch, pack(batch, Predictions(rng.random((5, 3)), group % 5)), trace
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != ADAPTIVE])
 def test_the_compiled_sums_are_those_of_the_formula_on_plain_arrays(traced, name):
     batch, rows, trace = traced
     scoring = Scoring.of([name], 0.1, 2, 3)

@@ -83,3 +83,9 @@ def test_an_unreachable_scheduler(folder):
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(ope.SettingError, match="Cannot reach a Dask scheduler"):
             run(folder, scheduler=f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
+
+
+def test_adaptive_dr_is_that_of_a_local_run(client, folder):
+    policies = ["uniform", lambda rows: np.where(rows["x0"] > 0, "0", "1")]
+    options = {"estimators": ["adaptive-dr"], "features": "x*", "benchmark": "best-model"}
+    assert run(folder, policies, scheduler=client, **options) == run(folder, policies, **options)
