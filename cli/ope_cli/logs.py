@@ -38,22 +38,23 @@ def tune(logs: Logs = None, **given: Any) -> None:
 
 
 def _run(job: Callable[..., Any], source: Any, settings: Settings) -> None:
+    from ope.report.answer import gate
     from ope.report.outputs import check_outputs
 
     check_outputs(source, settings)  # only here is the config file known to be an input
     with working():
         document = job(source, **keywords(settings)).to_dict()
     _show(document, settings)
-    if (gate := document["gate"]) and not gate["passed"]:
+    if document["gate"] and not document["gate"]["passed"]:
         if settings.format == "csv":
-            emit("", printable(gate["text"]) + "\n")
+            emit("", printable(gate(document)) + "\n")
         raise typer.Exit(GATE_FAILED)
 
 
 def _show(document: dict[str, Any], settings: Settings) -> None:
     from ope.report.outputs import printed
 
-    emit(*printed(document, settings.format), data=settings.format == "csv")
+    emit(*printed(document, settings), data=settings.format == "csv")
     if settings.output and settings.format in (None, "table"):
         emit("\n" + _written(settings))
 
@@ -98,7 +99,7 @@ def convert(
 
 
 @with_flags(
-    ["format", "output"],
+    ["format", "verbose", "output"],
     panels=False,
     output="Write a .json, .csv, .parquet or .html file instead; repeatable.",
 )
@@ -115,7 +116,7 @@ def report(
     document = ope.load_report(saved).to_dict()
     with working(compiles=False):
         write_files(document, settings.output)
-    if settings.format or not settings.output:
+    if settings.format or settings.verbose or not settings.output:
         _show(document, settings)
     else:
         emit(_written(settings))

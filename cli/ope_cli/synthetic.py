@@ -11,6 +11,8 @@ import ope
 from ope.errors import SettingError
 from ope.io.atomic import check_output, replacing
 from ope.report.words import count, printable
+from ope.settings import kinds
+from ope.settings.flags import checked
 from ope_cli.options import settle, with_flags
 from ope_cli.streams import emit
 from ope_cli.watching import working
@@ -21,7 +23,7 @@ World = Annotated[
 Rows = Annotated[int, typer.Option("-n", "--rows", metavar="N", help="Rows of the log.")]
 SIMULATED_POLICIES = ("ucb1", "epsilon-greedy", "exp3", "uniform")
 DEPLOYMENT_FLAGS = ("delay", "batch", "reward_range", "cost")
-DEMO_WORLD, DEMO_LOGGER, DEMO_RUNS = "logistic", "contextual", 100
+DEMO_WORLD, DEMO_LOGGER, DEMO_RUNS = "logistic", "contextual", 20
 
 
 @with_flags(["seed"], panels=False)
@@ -82,6 +84,13 @@ def simulate(world: World, **given: Any) -> None:
     """Run policies online in a world with known truth."""
     defaults = {"policies": SIMULATED_POLICIES, "horizon": 10_000, "replicates": 100}
     given |= {key: value for key, value in defaults.items() if given[key] is None}
+    try:
+        checked("horizon", given["horizon"], kinds.Count)
+    except SettingError:
+        raise SettingError(
+            "ope simulate has no log to measure a horizon by, so --horizon must be a whole number "
+            f"of steps, at least 1, not {given['horizon']!r}."
+        ) from None
     _, settings = settle(world, given)
     import ope_datasets
     from ope.report.formats import csv_text, json_text
@@ -103,13 +112,15 @@ def demo(rows: Rows = 50_000, **given: Any) -> None:
     """Generate a log, evaluate it, and show the truth beside it."""
     _, settings = settle(DEMO_WORLD, given)
     import ope_datasets
+    from ope.report.horizons import leading
     from ope_cli.views import demo_text
 
     seed = settings.seed
     with working():
         log = ope_datasets.generate(DEMO_WORLD, rows, DEMO_LOGGER, seed)
         options = ope_datasets.log_options(DEMO_WORLD)
-        document = ope.evaluate(log, seed=seed, output=settings.output, **options).to_dict()
+        report = ope.evaluate(log, seed=seed, output=settings.output, **options)
+        document = leading(report.to_dict())
         policies, horizon = document["settings"]["policies"], document["replay"]["horizon"]
         truth = ope_datasets.simulate(
             DEMO_WORLD, policies, horizon, replicates=DEMO_RUNS, seed=seed

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from ope.report import sections
+from ope.report import answer, horizons, sections
 from ope.report.outline import Section, Table
 from ope.report.sections import Row
 from ope.report.terminal import as_text, warning_section
@@ -71,14 +71,14 @@ def demo_text(document: Row, simulation: Row, runs: int) -> str:
         f"A simulated site showed one of {len(log['actions'])} items to each of "
         f"{count(log['rows'], 'visitor')}, favouring those that suited the visitor, and logged a "
         f"click rate of {style(log['logged_value'])}. From that log alone, ope estimates what "
-        f"other policies would earn in their first {count(document['replay']['horizon'], 'step')}. "
+        f"other policies would earn over {horizons.length(document)}, learning as they go. "
         f"The truth is the mean of {runs} online runs of each."
     )
     head = ["policy", "estimate", sections.interval_head(document), "truth", "inside"]
     parts = [
         Section(lead=story),
         Section(table=Table(head, cells)),
-        Section(pairs=[("Verdict", document["verdict"]["text"])]),
+        Section(lead=answer.in_words(document)),
         warning_section(document),
         Section(notes=["On your own log: ope evaluate logs.parquet -o report.html"]),
     ]

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ope.errors import SettingError, listing, suggestion
-from ope.report import curve_charts, estimate_charts, support_chart
+from ope.report import curve_charts, estimate_charts, horizons, support_chart
 from ope.report.drawing import STYLE
 from ope.report.sections import Row, lead_rows
 
 WIDE, NARROW, PAIRED = 7.5, 3.8, 5.5  # inches: on a page, on a phone, and beside another
-TITLE_INCHES = 0.3
+TITLE_INCHES = 0.25  # a line
 MOST_POLICIES = 24
 
 
@@ -43,26 +43,39 @@ class _Figure(Figure):
 
 
 def figure(
-    document: Row, names: Sequence[str] = (), width: float | None = None, titled: bool = True
+    document: Row,
+    names: Sequence[str] = (),
+    width: float | None = None,
+    titled: bool = True,
+    replay: bool = False,
 ) -> Figure:
-    """The named charts, or all, two abreast. `width` is that of one."""
+    """The named charts, or all, two abreast. `width` is that of one.
+
+    All of them end with the replay's values and regret, if they lead with the deployment.
+    """
     for name in names:
         if name not in tuple(CHARTS):
             hint = suggestion(str(name), CHARTS)
             raise SettingError(f"There is no plot {name!r}.{hint} Choose from {listing(CHARTS)}.")
-    charts = [CHARTS[name] for name in names or CHARTS]
-    document, note = _leaders(document)
+    shown = horizons.top_level(document) if replay else horizons.leading(document)
+    charts = [(CHARTS[name], shown) for name in names or CHARTS]
+    if not (names or replay) and horizons.has_two(document) and horizons.has_learners(document):
+        charts += [(CHARTS[name], horizons.top_level(document)) for name in ("values", "regret")]
     across = min(2, len(charts))
     width = width or (WIDE if across == 1 else PAIRED)
     with _styled():
         whole = _Figure(layout=ConstrainedLayoutEngine(h_pad=0.05, w_pad=0.07, hspace=0, wspace=0))
         grid = whole.add_gridspec(math.ceil(len(charts) / across), across)
         heights = [0.0] * grid.nrows
-        for index, chart in enumerate(charts):
+        for index, (chart, answer) in enumerate(charts):
             part, row = whole.add_subfigure(grid[index]), index // across
-            if title := chart.title * titled + note * (chart is not CHARTS["support"]):
-                part.suptitle(title, fontsize=11, fontweight="bold", linespacing=2.2)
-            height = chart.draw(part, document, width) + TITLE_INCHES * bool(title)
+            answer, note = _leaders(answer)
+            lines = [chart.title * titled + note, horizons.heading(answer) * titled]
+            if chart is CHARTS["support"]:  # it is of the log, whatever the policies and horizon
+                lines = [chart.title * titled]
+            if lines := [line for line in lines if line]:
+                part.suptitle("\n".join(lines), fontsize=10, fontweight="bold", linespacing=1.4)
+            height = chart.draw(part, answer, width) + TITLE_INCHES * len(lines)
             heights[row] = max(heights[row], height)
         grid.set_height_ratios(heights)
         whole.set_size_inches(across * width, sum(heights))

@@ -12,8 +12,10 @@ from ope.errors import SettingError
 from ope.io.atomic import check_output
 from ope.io.paths import input_paths
 from ope.report.formats import FILES, Document, csv_text, json_text, results_frame, write_files
+from ope.report.horizons import top_level
 from ope.report.report import Report
-from ope.report.terminal import as_text, report_text, warning_section
+from ope.report.terminal import as_text, warning_section
+from ope.report.text import report_text
 from ope.settings.run import Settings
 
 _SQL_WORDS = re.compile(r"""'((?:[^']|'')*)'|([^\s'"(),;]+)""")
@@ -42,20 +44,20 @@ def check_outputs(source: Any, settings: Settings) -> list[Path]:
     return inputs
 
 
-def printed(document: Document, format: str | None) -> tuple[str, str]:
+def printed(document: Document, settings: Settings) -> tuple[str, str]:
     """What goes to standard output, and what to standard error."""
-    if format == "json":
+    if settings.format == "json":
         return json_text(document), ""
-    if format == "csv":
-        warnings = as_text([warning_section(document)])
+    if settings.format == "csv":
+        warnings = as_text([warning_section(top_level(document))])
         return csv_text(results_frame(document)), warnings and warnings + "\n"
-    return report_text(document) + "\n", ""
+    return report_text(document, settings.verbose) + "\n", ""
 
 
 def deliver(report: Report, settings: Settings) -> Report:
     write_files(report._document, settings.output)
     if settings.format is not None:
-        result, warnings = printed(report._document, settings.format)
+        result, warnings = printed(report._document, settings)
         print(result, end="")
         print(warnings, end="", file=sys.stderr)
-    return report
+    return Report(report._document, report._inputs, settings.verbose)

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ope.io.progress import advance
-from ope.report import figures, sections
+from ope.report import answer, figures, horizons, sections
 from ope.report.sections import Row
 from ope.report.words import printable
 
@@ -29,7 +29,12 @@ def _render(template: str, document: Row) -> str:
         content = figures.image(figures.figure(document, names, **layout), kind)
         return f"data:{_MEDIA[kind]};base64,{base64.b64encode(content).decode()}"
 
-    context = {"document": document, "sections": sections, "figures": figures, "chart": chart}
+    context = {
+        "document": horizons.leading(document),
+        "replay": horizons.top_level(document) if horizons.has_two(document) else None,
+        "gate": answer.gate(document) if document["gate"] else None,
+        "chart": chart,
+    } | {"answer": answer, "figures": figures, "horizons": horizons, "sections": sections}
     return _environment().get_template(template).render(context)
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import msgspec
 
@@ -26,6 +26,11 @@ def _rows(**fields: Any) -> Any:
     return list[_record(**fields)]  # type: ignore[misc]
 
 
+def _later(**fields: Any) -> dict[str, Any]:
+    """Fields that older reports lack."""
+    return {name: NotRequired[kind] for name, kind in fields.items()}
+
+
 def _interval(name: str, kind: Any = Figure) -> dict[str, Any]:
     return dict.fromkeys([name, f"{name}_low", f"{name}_high"], kind)
 
@@ -33,12 +38,30 @@ def _interval(name: str, kind: Any = Figure) -> dict[str, Any]:
 _VALUE, _REGRET = _interval("value"), _interval("regret")
 _LIFT = {"policy": str, "difference": Figure, "low": Figure, "high": Figure}
 _RESULTS = _rows(
-    policy=str, estimator=str, horizon=Integer, accepted=Figure, ess=Figure, **_VALUE, **_REGRET
+    policy=str,
+    estimator=str,
+    horizon=Integer,
+    accepted=Figure,
+    ess=Figure,
+    **_VALUE,
+    **_REGRET,
+    **_later(method=str),
 )
 _CURVE = _interval("value", list[Figure]) | _interval("regret", list[Figure])
+_SECONDS = _later(seconds=Annotated[float, msgspec.Meta(ge=0)] | None)
+_ANSWER = {
+    "results": _RESULTS,
+    "lifts": _rows(**_LIFT, **_later(**_interval("relative"), **_interval("total"), sure=bool)),
+    "segments": _rows(
+        **_LIFT, segment=str, rows=Integer, logged_value=Figure, hurts=bool, **_VALUE
+    ),
+    "curves": _rows(policy=str, steps=list[Number], shares=dict[str, list[Figure]], **_CURVE),
+    "verdict": _record(
+        best=str | None, text=str, **_later(blocked_by=list[str], provided=list[str])
+    ),
+}
 
-# What the views read; other fields are kept as they are. A field that older reports lack is
-# declared as `NotRequired[...]`.
+# What the views read; other fields are kept as they are.
 _REPORT = _record(
     log=_record(
         name=str,
@@ -57,27 +80,26 @@ _REPORT = _record(
         horizon=Integer,
         warm_rows=Integer,
         longest_delay=Integer,
+        exact_horizon=Integer | None,
+        **_SECONDS,
     ),
     policies=_rows(policy=str, learns=bool),
     benchmark=_record(name=str, **_VALUE),
-    results=_RESULTS,
-    lifts=_rows(**_LIFT),
+    **_ANSWER,
     frozen=_rows(policy=str, after_steps=Integer, **_VALUE),
     extrapolated=_RESULTS,
     bounds=_rows(policy=str, method=str, value_low=Figure, value_high=Figure),
-    segments=_rows(**_LIFT, segment=str, rows=Integer, logged_value=Figure, hurts=bool, **_VALUE),
-    curves=_rows(policy=str, steps=list[Number], shares=dict[str, list[Figure]], **_CURVE),
     support=_record(
         largest_weight=Figure,
         weights=_record(edges=list[Number], shares=list[Figure]) | None,
         actions=_rows(action=str, rows=Integer, events=Integer, ess=Figure, mean_reward=Figure),
     ),
     tuning=_rows(policy=str, value=Figure, chosen=bool),
-    verdict=_record(best=str | None, text=str),
     gate=_record(passed=bool, text=str) | None,
-    warnings=_rows(code=str, policy=str | None, message=str),
+    warnings=_rows(code=str, policy=str | None, message=str, **_later(scope=str | None)),
     settings=_record(confidence=Number, replicates=Integer, batch=Integer, order=str, version=str),
     command=str,
+    **_later(deployment=_record(horizon=Integer, **_SECONDS, **_ANSWER) | None),
 )
 
 
@@ -97,7 +119,7 @@ def read_document(path: str | os.PathLike[str]) -> Document:
             f"{path} is a version {version} report, and this ope reads up to version "
             f"{SCHEMA_VERSION}. Upgrade ope."
         )
-    if fault := _misfit(document) or _mismatch(document):
+    if fault := _misfit(document) or _mismatch(document) or _deployment_mismatch(document):
         raise SettingError(
             f"{path} is not a whole report: '{fault}' is missing or damaged. {REMEDY}"
         )
@@ -112,6 +134,11 @@ def _misfit(document: Document) -> str | None:
         # It gives the place only in words: "missing required field `name` - at `$.log`".
         return ".".join(reversed(re.findall(r"(?:field `|at `\$\.)(.+?)`", str(error))))
     return None
+
+
+def _deployment_mismatch(document: Document) -> str | None:
+    part = _mismatch(document | (document.get("deployment") or {}))
+    return part and f"deployment.{part}"
 
 
 def _mismatch(document: Document) -> str | None:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import compress
 from typing import Any
 
 from ope.errors import listing
+from ope.report import horizons
 from ope.report.outline import Pairs, Section, Table
-from ope.report.words import DASH, count, estimate, percent, phrase, style_for
+from ope.report.words import DASH, Style, count, estimate, percent, phrase, style_for
 
 Row = dict[str, Any]
 LISTED_FEATURES, LISTED_ACTIONS = 40, 12
@@ -25,6 +27,10 @@ def lead_rows(document: Row) -> list[Row]:
     return grouped(document["results"], "estimator")[document["replay"]["estimator"]]
 
 
+def is_cost(document: Row) -> bool:
+    return bool(document["log"]["direction"] == "minimize")
+
+
 def interval_head(document: Row) -> str:
     return f"{percent(document['settings']['confidence'])} interval"
 
@@ -35,44 +41,47 @@ def log_headline(log: Row) -> str:
     return f"{log['name']}: {count(log['rows'], 'row')}{dropped}, {actions}"
 
 
-def feature_pairs(log: Row) -> list[tuple[str, str]]:
-    features = listing(log["features"], LISTED_FEATURES) or "none"
+def feature_pairs(log: Row, listed: int = LISTED_FEATURES) -> list[tuple[str, str]]:
+    features = listing(log["features"], listed) or "none"
     if log["features"] and log["features_guessed"]:
         features += " (guessed; name them with --features)"
     return [("Features", features), *(("Note", note) for note in log["notes"])]
 
 
+def column_pair(document: Row) -> tuple[str, str]:
+    roles = {role.replace("_", "-"): document["settings"].get(role) for role in _ROLES}
+    return "Columns", ", ".join(f"{role}={x}" for role, x in roles.items() if x is not None)
+
+
+def benchmark_pair(document: Row) -> tuple[str, str]:
+    benchmark, style = document["benchmark"], style_for(lead_rows(document), "value")
+    action = "" if benchmark.get("action") is None else f", '{benchmark['action']}'"
+    return "Benchmark", f"{phrase(benchmark, 'value', style)} for {benchmark['name']}{action}"
+
+
 def facts(document: Row) -> Section:
     """What was read, and what the policies are held against."""
-    log, settings, benchmark = document["log"], document["settings"], document["benchmark"]
-    roles = {role.replace("_", "-"): settings.get(role) for role in _ROLES}
-    columns = ", ".join(f"{role}={name}" for role, name in roles.items() if name is not None)
-    style = style_for(lead_rows(document), "value")
-    logged = phrase(log, "logged_value", style)
-    lower = "; a cost, so lower is better" if log["direction"] == "minimize" else ""
-    action = "" if benchmark.get("action") is None else f", '{benchmark['action']}'"
-    pairs = [
-        ("Columns", columns),
-        *feature_pairs(log),
-        ("Horizon", _horizon(document)),
-        ("Logged", f"{logged} per step{lower}"),
-        ("Benchmark", f"{phrase(benchmark, 'value', style)} for {benchmark['name']}{action}"),
-    ]
-    return Section(log_headline(log), pairs=pairs)
+    log = document["log"]
+    pairs = [column_pair(document), *feature_pairs(log), ("Horizon", horizon(document))]
+    return Section(log_headline(log), pairs=[*pairs, benchmark_pair(document)])
 
 
-def _horizon(document: Row) -> str:
+def horizon(document: Row) -> str:
     replay, settings = document["replay"], document["settings"]
-    parts = [count(replay["horizon"], "step"), f"acceptance rate {replay['acceptance_rate']:.3g}"]
-    if any(policy["learns"] for policy in document["policies"]):
+    parts = [horizons.length(document)]
+    if horizons.is_replayed(document):
+        parts.append(f"acceptance rate {replay['acceptance_rate']:.3g}")
+    if horizons.has_learners(document):
         parts += [count(settings["replicates"], "replicate"), f"{settings['order']} order"]
-        if replay["longest_delay"]:
+        if settings.get("reward_time") and not horizons.is_replayed(document):
+            parts.append("feedback as late as it was logged")
+        elif replay["longest_delay"]:
             parts.append(f"feedback up to {count(replay['longest_delay'], 'step')} late")
         if settings["batch"] > 1:
             parts.append(f"updates every {settings['batch']:,} steps")
     if replay["warm_rows"]:
         parts.append(f"after a warm start on {count(replay['warm_rows'], 'row')}")
-    return ", ".join(parts)
+    return "; ".join(parts)
 
 
 def figures(document: Row, rows: list[Row], **columns: str) -> Table:
@@ -86,21 +95,66 @@ def figures(document: Row, rows: list[Row], **columns: str) -> Table:
     return Table(["policy", *head], cells)
 
 
-def results(document: Row, values: bool = True) -> Section:
+def lift_figures(lifts: list[Row]) -> tuple[str, list[Row], Style]:
+    """The figure that shows these lifts best, their rows with it in percent, and its style."""
+    if any(x.get("relative") is None and x["difference"] is not None for x in lifts):
+        return "difference", lifts, style_for(lifts, "difference", 2)
+    keys = "relative", "relative_low", "relative_high"
+    rows = [x | {key: x.get(key) and round(100 * x[key], 9) for key in keys} for x in lifts]
+    return "relative", rows, style_for(rows, "relative", 1)
+
+
+def lift_cells(row: Row, key: str, style: Style) -> list[str]:
+    figure, interval = estimate(row, key, style)
+    if row[key] is not None:
+        plus = row[key] > 0 and figure != style(0)
+        figure = "+" * plus + figure + "%" * (key == "relative")
+    return [figure, interval]
+
+
+def overview(document: Row, regret: bool = False, lift_interval: bool = True) -> Section:
+    """Each value, its paired difference from the logged value, and how it was found."""
     rows, lead = lead_rows(document), document["replay"]["estimator"]
-    columns = {"value": f"value ({lead})"} if values else {}
-    table = figures(document, rows, **columns, regret="regret")
-    notes = _negative_regret(document, rows) + [MODEL_ERROR] * (lead == "dm")
-    return Section(table=table, notes=notes)
-
-
-def lifts(document: Row) -> Section:
-    """Each value, and its paired difference from the logged value."""
-    rows = [row | lift for row, lift in zip(lead_rows(document), document["lifts"], strict=True)]
-    lead = document["replay"]["estimator"]
+    key, lifts, lift_style = lift_figures(document["lifts"])
+    style, regret_style = style_for(rows, "value"), style_for(rows, "regret", 2)
+    interval, methods = interval_head(document), [row.get("method", "") for row in rows]
+    head = ["policy", "value", interval, "lift", interval, "regret", "method"]
+    cells = [
+        [
+            row["policy"],
+            *estimate(row, "value", style),
+            *lift_cells(lift, key, lift_style),
+            regret_style(row["regret"]),
+            method,
+        ]
+        for row, lift, method in zip(rows, lifts, methods, strict=True)
+    ]
+    cells.append(["(logged)", *estimate(document["log"], "logged_value", style), *[""] * 4])
+    kept = [True] * 4 + [lift_interval, regret, any(methods)]
+    head, *cells = (list(compress(line, kept)) for line in (head, *cells))
+    what = f"Cost per decision ({lead}; lower is better)"
+    what = what if is_cost(document) else f"Reward per decision ({lead})"
+    notes = _method_note(document, methods) + _negative_regret(document, rows) * regret
     return Section(
-        table=figures(document, rows, value=f"value ({lead})", difference="minus logged")
+        lead=f"{what}, over {count(document['replay']['horizon'], 'decision')}:",
+        table=Table(head, cells),
+        notes=notes + [MODEL_ERROR] * (lead == "dm"),
     )
+
+
+def _method_note(document: Row, methods: list[str]) -> list[str]:
+    past = [name for name in ("resampled", "model") if name in methods]
+    if not past or document["replay"]["exact_horizon"] is None:  # no propensities
+        return []
+    return [f"{', '.join(past)}: learned on half of the log, and was scored on both halves."]
+
+
+def totals(document: Row) -> Section:
+    """Regret and lift, summed over the horizon."""
+    rows = [row | lift for row, lift in zip(lead_rows(document), document["lifts"], strict=True)]
+    lift = {"total": "total lift"} if all("total" in row for row in rows) else {}
+    table = figures(document, rows, regret="regret", **lift)
+    return Section(table=table, notes=_negative_regret(document, rows))
 
 
 def _negative_regret(document: Row, rows: list[Row]) -> list[str]:
@@ -116,23 +170,26 @@ def _negative_regret(document: Row, rows: list[Row]) -> list[str]:
     return [f"Negative regret means beating {name}."]
 
 
-def other_estimators(document: Row, hint: str = "") -> Section | None:
+def other_estimators(document: Row, intervals: bool = True) -> Section | None:
     rows = [
         row for row in document["results"] if row["estimator"] != document["replay"]["estimator"]
     ]
     if not rows:
         return None
     style, names = style_for(lead_rows(document), "value"), list(grouped(rows, "estimator"))
+    shown = slice(2 if intervals else 1)
+    head = [text for name in names for text in [name, interval_head(document)][shown]]
     cells = [
-        [policy, *(style(row["value"]) for row in own)]
+        [policy, *(text for row in own for text in estimate(row, "value", style)[shown])]
         for policy, own in grouped(rows, "policy").items()
     ]
-    notes = [hint] * bool(hint) + [MODEL_ERROR] * ("dm" in names)
-    return Section(table=Table(["other estimators", *names], cells), notes=notes)
+    notes = [MODEL_ERROR] * ("dm" in names)
+    return Section(table=Table(["other estimators", *head], cells), notes=notes)
 
 
 def _frozen(document: Row, rows: list[Row]) -> Section:
-    lead = f"Learning stopped at step {rows[0]['after_steps']:,}; scored on held-out rows."
+    stop = f"{rows[0]['after_steps']:,} of {document['replay']['horizon']:,}"
+    lead = f"Learning stopped at step {stop}; scored on held-out rows."
     return Section("Frozen", lead, table=figures(document, rows, value="value"))
 
 
@@ -182,17 +239,18 @@ def _tuning(document: Row, rows: list[Row]) -> Section:
     return Section("Tuning", lead, table=Table(["policy", "value", ""], cells))
 
 
-_OPTIONAL: dict[str, Callable[[Row, list[Row]], Section]] = {
+OPTIONAL: dict[str, Callable[[Row, list[Row]], Section]] = {
     "frozen": _frozen,
     "extrapolated": _extrapolated,
     "bounds": _bounds,
     "segments": _segments,
     "tuning": _tuning,
 }
+BY_HORIZON = ("frozen", "segments")  # the others are the same for both answers
 
 
-def optional(document: Row) -> list[Section]:
-    return [build(document, document[key]) for key, build in _OPTIONAL.items() if document[key]]
+def optional(document: Row, keys: Iterable[str] = OPTIONAL) -> list[Section]:
+    return [OPTIONAL[key](document, document[key]) for key in keys if document[key]]
 
 
 def action_table(support: Row) -> Table:
@@ -211,9 +269,10 @@ def action_table(support: Row) -> Table:
 
 def warnings(document: Row) -> Pairs:
     """Each warning's heading and message. One that several policies share is given once."""
-    policies = defaultdict(list)
+    policies, two = defaultdict(list), horizons.has_two(document)
     for each in document["warnings"]:
-        policies[each["code"], each["message"]].append(each["policy"])
+        where = f" in the {each['scope']}" if two and each.get("scope") else ""
+        policies[each["code"] + where, each["message"]].append(each["policy"])
     merged = []
     for (code, message), own in policies.items():
         named = [each for each in dict.fromkeys(own) if each is not None]
@@ -221,6 +280,12 @@ def warnings(document: Row) -> Pairs:
         who = "every policy" if every else ", ".join(named)
         merged.append((f"{code}, for {who}" if named else code, message))
     return merged
+
+
+def replay_warnings(document: Row) -> Pairs:
+    """Those that the deployment does not share."""
+    own = [each for each in document["warnings"] if horizons.scope(each) == "replay"]
+    return warnings(document | {"warnings": own})
 
 
 def settings(document: Row) -> Pairs:

@@ -15,21 +15,6 @@ WIDTH, GAP = 80, 2
 LEAST_LABEL, MOST_KEY = 10, 22
 
 
-def report_text(document: sections.Row) -> str:
-    gate = document["gate"]
-    answer = [("Gate", gate["text"])] if gate else []
-    return as_text(
-        [
-            sections.facts(document),
-            sections.results(document),
-            sections.other_estimators(document, "Their intervals are in --format csv."),
-            *sections.optional(document),
-            Section(pairs=[*answer, ("Verdict", document["verdict"]["text"])]),
-            warning_section(document),
-        ]
-    )
-
-
 def warning_section(document: sections.Row) -> Section:
     return Section(pairs=[("Warning", f"[{a}] {b}") for a, b in sections.warnings(document)])
 
@@ -73,6 +58,11 @@ def _pairs(pairs: Pairs) -> Iterator[str]:
     width = _margin((printable(key) for key, _ in pairs), MOST_KEY)
     for key, text in pairs:
         yield from _beside(printable(key), width, _wrap(text, width + GAP))
+
+
+def fits(table: Table) -> bool:
+    """Whether each row takes one line."""
+    return len(list(_table(table))) == len(table.rows) + 2
 
 
 def _table(table: Table) -> Iterator[str]:

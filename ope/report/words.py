@@ -24,6 +24,15 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are two."""
+    sizes = {"year": 365.25 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}
+    for unit, size in sizes.items():
+        if seconds >= 1.95 * size:
+            return count(round(seconds / size), unit)
+    return count(max(1, round(seconds)), "second")
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 

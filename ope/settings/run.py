@@ -17,7 +17,7 @@ from ope.settings.horizon import AskedHorizon
 WHAT, REPLAY, DEPLOYMENT, RUNNING = "What to evaluate", "Replay", "Deployment", "Running and output"
 DEFAULT_ESTIMATORS = ("replay", "ips", "snips", "dm", "dr")
 # These cannot change a figure, so a report does not record them.
-INCIDENTAL = frozenset({"jobs", "scheduler", "format", "output", "config"})
+INCIDENTAL = frozenset({"jobs", "scheduler", "format", "verbose", "output", "config"})
 
 
 def _model(value: Any) -> Any:
@@ -115,6 +115,9 @@ class Settings(LogOptions):
     scheduler: Scheduler = option(None, "A Dask scheduler, or 'local'.", RUNNING, "ADDRESS")
     format: Literal["table", "json", "csv"] | None = option(
         None, "table (default), json or csv.", RUNNING, "FORMAT"
+    )
+    verbose: kinds.Switch = option(
+        False, "Show every table, and each warning in full.", RUNNING, names=("-v", "--verbose")
     )
     output: kinds.Several = option(
         (),

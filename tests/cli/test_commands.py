@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from pytest import approx
 
+import ope
 from ope.estimators import ESTIMATORS
 from ope.policies.base import REGISTRY
 from ope.settings.run import Settings
@@ -27,14 +28,36 @@ def test_the_table_has_what_was_read_the_figures_and_the_verdict(cli):
     assert status == 0
     assert widest(out) <= 80
     for line in (
-        r"logs.csv: 2,000 rows, 2 actions",
-        r"Horizon +1,000 steps",
-        r"Logged +0.500 \[",
-        r"fixed:action=a +0.800 +\[0.7\d+, 0.8\d+\] +0 ",
-        r"uniform +0.500 +\[.*\] +300 ",
-        r"Verdict +fixed:action=a is best, by 0.3 per step",
+        r"fixed:action=a is best, by 0.3 per step",
+        r"fixed:action=a +0.800 +\[0.7\d+, 0.8\d+\] +\+60[.0]*% +\[.*\] +0 +fixed",
+        r"uniform +0.500 +\[.*\] +600 ",
+        r"\(logged\) +0.500 +\[",
+        r"Log +logs.csv: 2,000 rows, 2 actions",
     ):
         assert re.search(f"^{line}", out, re.MULTILINE), line
+
+
+def test_verbose_is_a_flag_a_key_and_a_keyword_and_is_not_recorded(cli):
+    whole = cli(f"{EVALUATE} -v").out
+    assert "other estimators" in whole
+    assert "other estimators" not in cli(f"{EVALUATE} -o r.json").out
+    Path("run.toml").write_text("verbose = true")
+    assert cli(f"{EVALUATE} --config run.toml").out == cli("report r.json --verbose").out == whole
+    report = ope.evaluate("logs.csv", ["fixed:action=a", "uniform"], jobs=1, verbose=True)
+    assert f"{report}\n" == whole
+    assert report.to_dict() == json.loads(Path("r.json").read_text())
+    assert "other estimators" in cli("tune logs.csv --jobs 1 -p 'fixed:action=b|a' -v").out
+
+
+def test_a_horizon_past_replay_has_no_acceptance_rate(cli):
+    out = cli("evaluate logs.csv --jobs 1 -p ucb1 --horizon 2x --require-lift 0 -v").out
+    assert "This rests on the deployment of 4,000 decisions." in " ".join(out.split())
+    assert not re.search("acceptance|Exact replay", out)
+
+
+@pytest.mark.parametrize("horizon", ["log", "exact", "4x", "30d", "0"])
+def test_simulate_takes_only_steps(cli, horizon):
+    cli(f"simulate bernoulli --horizon {horizon}").refuses("whole number of steps", f"'{horizon}'")
 
 
 def test_every_form_of_output_holds_the_same_rows(cli):
@@ -131,6 +154,7 @@ def test_the_demo_says_truly_whether_each_interval_holds_the_truth(cli):
     out = cli("demo -n 3000").out
     rows = re.findall(r"\[([\d.]+), ([\d.]+)\] +([\d.]+) +(yes|no)$", out, re.MULTILINE)
     assert len(rows) == 5
+    assert "would earn over 3,000 decisions" in " ".join(out.split())
     for low, high, truth, said in rows:
         assert truth in (low, high) or (float(low) < float(truth) < float(high)) == (said == "yes")
 
@@ -166,5 +190,27 @@ def test_the_manual_has_every_command_and_flag_and_no_other():
 @pytest.mark.parametrize("name", ["random_men.csv", "bts_men.csv"])
 def test_the_public_logs_need_no_options_and_get_no_winner(cli, shared_data, name):
     status, out, _ = cli(f"evaluate {shlex.quote(str(shared_data / 'obd' / name))} --jobs 1")
-    assert (status, widest(out) <= 80) == (0, True)
-    assert re.search(r"Verdict .*cannot", out)
+    assert (status, widest(out) <= 80, len(out.splitlines()) <= 35) == (0, True, True)
+    assert "cannot" in out.splitlines()[0]
+    assert "is sure" not in " ".join(out.split())
+
+
+@pytest.mark.parametrize(
+    "log_and_flags",
+    [
+        "hillstrom/hillstrom.csv --action segment --reward visit --propensity uniform",
+        "news/dataset.txt --columns arm,click,x* --action-features x* --propensity uniform",
+        "vw/cb_load.dat",
+        "vw/cb_simple_pdrop.json",
+        "vw/dsjson_cb.json",
+        "vw/explore_eval_egreedy.dat",
+        "vw/rcv1_cb_eval",
+        "vw/rcv1_raw_cb_small.vw",
+    ],
+)
+def test_the_report_of_a_public_log_fits_a_screen(cli, shared_data, log_and_flags):
+    out = cli(
+        f"evaluate {shlex.quote(str(shared_data))}/{log_and_flags} --jobs 1 --replicates 4"
+    ).out
+    assert widest(out) <= 80
+    assert len(out.splitlines()) <= 35

@@ -33,6 +33,26 @@ def evaluate():
 
 
 @pytest.fixture(scope="session")
+def skewed_log():
+    """'a' pays in 80% of its 300 rows, and 'b' in 20% of its 5,700."""
+    reward = [int(row % 5 > 0) for row in range(300)] + [int(row % 5 == 0) for row in range(5700)]
+    propensity = [0.05] * 300 + [0.95] * 5700
+    action = ["a"] * 300 + ["b"] * 5700
+    return pl.DataFrame({"action": action, "reward": reward, "propensity": propensity})
+
+
+@pytest.fixture(scope="session")
+def deployed(skewed_log):
+    """A default run: an exact replay of 300 steps, and a deployment of 6,000."""
+    return ope.evaluate(skewed_log, ["ucb1", "uniform"], jobs=1)
+
+
+@pytest.fixture
+def two(deployed):
+    return deployed.to_dict()
+
+
+@pytest.fixture(scope="session")
 def hostile(evaluate):
     """Each name is an action's, a segment's and a policy's."""
     names = ["$\\frac{$", "<script>", "=1+1", "_[red]\x1b[2J", "日本\u202e"]

@@ -58,6 +58,17 @@ def test_the_page_stands_alone_and_leads_with_the_answer(document, saved):
     assert "url(" not in page.text
 
 
+def test_the_deployment_comes_first_and_the_replay_after_it(deployed, two, saved):
+    for parsed in (saved(deployed), Parsed(deployed._repr_html_())):
+        first, _, replay = parsed.text.partition("Exact replay of 300 decisions")
+        assert two["deployment"]["verdict"]["text"] in first
+        assert "Over 6,000 decisions it would have earned" in first
+        assert "Over 300 decisions it would have earned" in replay
+        for own in ("short-horizon", "Frozen"):
+            assert (own in first, own in replay) == (False, True)
+        assert "acceptance rate" not in first
+
+
 def test_no_text_of_a_report_becomes_markup(document, saved):
     report = ope.Report(every_text(document, '"></title></pre><marquee>\x00'))
     page, summary = saved(report), Parsed(report._repr_html_())

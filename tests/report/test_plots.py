@@ -25,7 +25,18 @@ def test_every_plot_is_drawn_and_the_users_settings_are_left_alone(document):
         assert figure._repr_png_().startswith(b"\x89PNG")
         assert dict(matplotlib.rcParams) == before
     assert isinstance(figure, Figure)
-    assert {chart.title for chart in CHARTS.values()} <= set(texts(figure))
+    assert {chart.title for chart in CHARTS.values()} <= {
+        text.partition("\n")[0] for text in texts(figure)
+    }
+
+
+def test_plots_lead_with_the_deployment_and_say_which_horizon_they_show(deployed, two):
+    horizons = [text.partition("\n")[2] for text in texts(deployed.plot()) if "decisions" in text]
+    assert horizons == ["Deployment of 6,000 decisions"] * 5 + ["Exact replay of 300 decisions"] * 2
+    for replay, answer, steps in ((False, two["deployment"], 6000), (True, two, 300)):
+        (axes,) = deployed.plot("regret", replay=replay).axes
+        assert list(axes.lines[0].get_ydata()) == answer["curves"][0]["regret"]
+        assert axes.get_xlim() == (0, steps)
 
 
 def test_values_are_drawn_in_their_policys_row(document):
@@ -68,7 +79,7 @@ def test_of_many_policies_the_best_get_a_panel_each_and_no_titles_collide(docume
     document["curves"] = [curve | {"policy": name} for name in names]
     figure = ope.Report(document).plot("regret")
     figure.draw_without_rendering()
-    assert "Cumulative regret (the best 24 of 30)" in texts(figure)
+    assert any(text.startswith("Cumulative regret (the best 24 of 30)") for text in texts(figure))
     titles = [each for each in figure.findobj(Text) if each.get_text().startswith("epsilon")]
     assert [each.get_text().replace("\n", "") for each in titles] == names[6:]
     boxes = [each.get_window_extent() for each in titles]
@@ -90,7 +101,7 @@ def test_names_are_not_read_as_formulas(hostile):
 def test_a_report_with_missing_figures_is_still_shown(evaluate, options):
     report = evaluate(["a", "b", "c"], ["uniform"], **options)
     assert report.plot()._repr_png_()
-    assert not re.search("None|nan", repr(report).partition("Verdict")[0])
+    assert not re.search(r"None(?! of)|\bnan", repr(report) + report.to_text(verbose=True))
 
 
 def test_a_long_name_keeps_its_ends():

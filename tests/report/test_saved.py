@@ -101,6 +101,27 @@ def test_a_damaged_report_is_refused(document, tmp_path, damage, message):
 
 
 @pytest.mark.parametrize(
+    ("damage", "place"),
+    [
+        (lambda d: d["replay"].update(seconds="long"), "replay.seconds"),
+        (lambda d: d["lifts"][0].update(relative="5%"), "lifts[0].relative"),
+        (lambda d: d["results"][0].update(method=1), "results[0].method"),
+        (lambda d: d["warnings"][0].update(scope=1), "warnings[0].scope"),
+        (lambda d: d["deployment"].pop("verdict"), "deployment.verdict"),
+        (lambda d: d["deployment"]["lifts"].pop(), "deployment.lifts"),
+        (lambda d: d["deployment"]["curves"][0]["value"].pop(), "deployment.curves"),
+    ],
+)
+def test_later_fields_are_checked_where_they_are_present(two, tmp_path, damage, place):
+    (path := tmp_path / "r.json").write_text(json.dumps(two))
+    assert ope.load_report(path).to_dict() == two
+    damage(two)
+    path.write_text(json.dumps(two))
+    with pytest.raises(ope.OpeError, match=re.escape(f"'{place}' is missing or damaged")):
+        ope.load_report(path)
+
+
+@pytest.mark.parametrize(
     "content", [None, b"", b"[]", b'{"schema_version": 1, "lo', b"\xff\x00\xfe"]
 )
 def test_what_is_no_report_is_refused(tmp_path, content):

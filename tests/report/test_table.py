@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -12,12 +13,22 @@ from ope.report.terminal import as_text
 from ope.report.words import estimate, style_for
 
 
-def test_every_optional_part_is_shown(version_1):
-    text = repr(ope.load_report(version_1))
-    starts = {re.split(r":|  ", line)[0] for line in text.splitlines()}
-    assert starts >= {"Frozen", "Extrapolated (model-based)", "Bounds", "Segments", "Tuning"}
-    assert starts >= {"Horizon", "Logged", "Benchmark", "Gate", "Verdict", "Warning"}
-    assert max(map(len, text.splitlines())) <= 80
+def test_what_a_flag_asked_for_is_shown_and_verbose_adds_the_rest(version_1):
+    texts = [repr(ope.load_report(version_1, verbose)) for verbose in (False, True)]
+    short, whole = ({re.split(r":|  ", x)[0] for x in text.splitlines()} for text in texts)
+    asked = {"Extrapolated (model-based)", "Bounds", "Segments", "Tuning", "other estimators"}
+    assert short & whole >= asked | {"Gate", "(logged)", "Benchmark", "Warning"}
+    assert whole - short >= {"Frozen", "Horizon"}
+    assert max(len(line) for text in texts for line in text.splitlines()) <= 80
+
+
+def test_regret_gives_way_to_a_long_name_unless_a_benchmark_was_chosen(two):
+    assert " regret " in repr(ope.Report(two))
+    long = json.loads(json.dumps(two).replace('"ucb1"', f'"{"n" * 24}"'))
+    assert re.search(r"\nn{24}  0\.\d+ .* resampled\n", repr(ope.Report(long)))
+    assert " regret " not in repr(ope.Report(long))
+    long["settings"]["benchmark"] = "logged"
+    assert " regret " in repr(ope.Report(long))
 
 
 def test_a_segment_that_is_hurt_is_marked(document):
@@ -28,7 +39,7 @@ def test_a_segment_that_is_hurt_is_marked(document):
 
 
 def test_names_stay_text(hostile):
-    text = repr(hostile)
+    text = f"{hostile}\n{hostile.to_text(verbose=True)}"
     assert not {"\x1b", "\u202e"} & set(text)
     for name in ("$\\frac{$", "<script>", r"_[red]\x1b[2J", r"日本\u202e"):
         assert f"\n{name} " in text

@@ -1,0 +1,181 @@
+"""The answer, in words that can be passed on without the tables."""
+
+from ope.errors import listing
+from ope.report import horizons, sections
+from ope.report.sections import Row
+from ope.report.words import Style, count, ends, percent, style_for
+
+# What each warning comes to, whichever of its messages was given.
+GISTS = {
+    "approximate-replay": "the replay is only approximate",
+    "assumed-order": "the rows were taken to be in time order",
+    "dm omits the model's error": "figures rest on a model alone",
+    "drift": "rewards change over time",
+    "dropped-rows": "rows were dropped, which may bias every value",
+    "estimated-propensity": "the logger's chances of each action are only estimates",
+    "few-events": "too few rewards differ from the usual one",
+    "heavy-tails": "a few extreme rewards dominate",
+    "low-support": "there is too little data on what some policies would do",
+    "model-based": "figures rest on a model alone",
+    "no-interval": "the uncertainty of the figures cannot be measured",
+    "propensity-mismatch": "the recorded chances of each action do not fit the log",
+    "repeated-units": "rows that share an id were taken as independent",
+    "short-horizon": "exact replay covers little of the log",
+    "stalled": "a replay stalled for want of rows",
+    "suspect-feature": "a column was probably not known before the action",
+}
+
+
+def in_words(answer: Row) -> str:
+    """The verdict, and then what the leader would have earned against the logged policy."""
+    return " ".join(filter(None, [verdict(answer), _earnings(answer)]))
+
+
+def verdict(answer: Row) -> str:
+    text, codes = str(answer["verdict"]["text"]), _blockers(answer)
+    if not text.endswith(coded := f" ({listing(codes)})."):
+        return text
+    reasons = dict.fromkeys(GISTS.get(code, code) for code in codes)
+    return f"{text.removesuffix(coded)}: {'; '.join(reasons)}."
+
+
+def _blockers(answer: Row) -> list[str]:
+    return list(answer["verdict"].get("blocked_by", []))
+
+
+def _contenders(answer: Row) -> list[Row]:
+    """The lifts that the verdict weighed, best first."""
+    stalled = {each["policy"] for each in answer["warnings"] if each["code"] == "stalled"}
+    known = [x for x in answer["lifts"] if x["difference"] is not None]
+    ranked = sorted(known, key=lambda x: x["difference"], reverse=not sections.is_cost(answer))
+    return [each for each in ranked if each["policy"] not in stalled]
+
+
+def _is_named(answer: Row, lifts: list[Row]) -> bool:
+    """A leader with nothing sure to its name would be read as a winner all the same."""
+    shown = answer["verdict"]["best"] is not None or len(lifts) == 1 or lifts[0].get("sure")
+    return bool(shown) and not _blockers(answer)
+
+
+def _earnings(answer: Row) -> str:
+    lifts = _contenders(answer)
+    if not lifts or "sure" not in lifts[0]:  # an older report does not say what may be relied on
+        return ""
+    lift, cost, length = lifts[0], sections.is_cost(answer), horizons.length(answer)
+    over = f"Over {length}{',' * (', ' in length)}"
+    edge = ("lowest " if cost else "highest ") * (len(lifts) > 1)
+    verb = "cost" if cost else "earned"
+    if _is_named(answer, lifts):
+        tied = answer["verdict"]["best"] is None and edge
+        who = f"{lift['policy']}, which has the {edge}estimate," if tied else "it"
+        claim = f"{who} would have {verb} {_against_logged(answer, lift)}"
+        claim += _in_total(answer, lift)
+    else:
+        claim = f"the {edge}estimate is {_against_logged(answer, lift, f' {verb}')}"
+        claim += _in_total(answer, lift) * (not _blockers(answer))
+    return f"{over} {claim}. {_certainty(answer, lift)}{_others_sure(answer, lifts)}"
+
+
+def _shown(answer: Row, lift: Row) -> tuple[str, Row, Style]:
+    """A lift as the table has it."""
+    key, rows, style = sections.lift_figures(answer["lifts"])
+    return key, rows[answer["lifts"].index(lift)], style
+
+
+def _side(figure: float) -> str:
+    return "less" if figure < 0 else "more"
+
+
+def _against_logged(answer: Row, lift: Row, verb: str = "") -> str:
+    key, row, style = _shown(answer, lift)
+    unit, each = ("%", "") if key == "relative" else ("", " per decision")
+
+    def size(figure: float) -> str:
+        return style(abs(figure)) + unit
+
+    text = f"{size(row[key])} {_side(row[key])}{each} than the logged policy{verb}"
+    if style(row[key]) == style(0):
+        text = f"about the same as the logged policy{verb}"
+    low, high = ends(row, key)
+    if low is None or high is None:
+        return text
+    span = f"{size(low)} less to {size(high)} more"
+    if _side(low) == _side(high):
+        near, far = sorted([low, high], key=abs)
+        span = f"{size(near)} to {size(far)} {_side(far)}"
+    return f"{text} ({percent(answer['settings']['confidence'])} range: {span})"
+
+
+def _in_total(answer: Row, lift: Row) -> str:
+    key, row, style = _shown(answer, lift)
+    if lift.get("total") is None or style(row[key]) == style(0):
+        return ""
+    total = style_for([lift], "total", 2)(abs(lift["total"]))
+    column = answer["settings"].get("reward")
+    what = "" if column in (None, "reward", "cost") else f" '{column}'"
+    return f", or {total} {_side(lift['total'])}{what} in total"
+
+
+def _certainty(answer: Row, lift: Row) -> str:
+    if _blockers(answer):
+        return "That is not to be relied on."
+    low, high = ends(lift, "difference")
+    if low is None or high is None:
+        return "That has no range, so it is not sure."
+    if low <= 0 <= high:
+        return "That difference may be chance."
+    if not lift["sure"]:
+        return "That margin is too thin to be sure of."
+    rise, fall = ("extra cost", "saving") if sections.is_cost(answer) else ("gain", "loss")
+    text = f"That {rise if low > 0 else fall} is sure"
+    return _on_conditions(answer, text)
+
+
+def _others_sure(answer: Row, lifts: list[Row]) -> str:
+    """A leader with a wide range must not hide a steadier policy."""
+    sign = -1 if sections.is_cost(answer) else 1
+    names = [x["policy"] for x in lifts if x.get("sure") and sign * x["difference"] > 0]
+    if not names or lifts[0]["sure"]:
+        return ""
+    return " " + _on_conditions(answer, f"Sure to beat the logged policy: {listing(names, 3)}")
+
+
+def _on_conditions(answer: Row, text: str) -> str:
+    if ", provided that " in answer["verdict"]["text"]:
+        return f"{text}, on the same condition."
+    assumed = " and that ".join(answer["verdict"].get("provided", []))
+    return f"{text}, provided that {assumed}." if assumed else f"{text}."
+
+
+def gate(document: Row) -> str:
+    """With its horizon, which need not be the one that the report leads with."""
+    own = horizons.top_level(document)
+    text, length = document["gate"]["text"], horizons.length(own)
+    if not horizons.has_learners(document):
+        return f"{text} This rests on {length}; as no policy learns, any horizon gives the same."
+    text += f" This rests on the {horizons.kind(own)} of {length}"
+    if not horizons.has_two(document):
+        return f"{text}."
+    if codes := _blockers(own):
+        text += f" ({listing(codes)})"
+    return f"{text}; --horizon log would judge all {document['deployment']['horizon']:,}."
+
+
+def replay_line(document: Row) -> tuple[str, str]:
+    """How the leader, if the answer names one, fares in the replay."""
+    own, lead = horizons.top_level(document), horizons.leading(document)
+    start = f"over {count(own['replay']['horizon'], 'decision')}"
+    label = "Replay" if horizons.is_replayed(own) else "Shorter"
+    if horizons.is_replayed(own):
+        start = f"{horizons.kind(own).split()[0]}, {start}"
+    lifts, leaders = _contenders(own), _contenders(lead)
+    if _blockers(own) or not lifts:
+        return label, f"{start}: cannot tell"
+    key, rows, style = sections.lift_figures(lifts)
+    name = leaders[0]["policy"] if leaders and _is_named(lead, leaders) else None
+    for row in rows:
+        if row["policy"] == name:
+            return label, f"{start}: {name} {' '.join(sections.lift_cells(row, key, style))}"
+    figures = sorted(rows, key=lambda row: row[key])
+    low, high = (sections.lift_cells(figures[end], key, style)[0] for end in (0, -1))
+    return label, f"{start}: lifts from {low} to {high}"

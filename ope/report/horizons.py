@@ -1,0 +1,65 @@
+"""A report's one or two answers, each shaped as a whole document so that any view can show it."""
+
+from typing import Any
+
+from ope.report.words import count, duration
+
+Row = dict[str, Any]
+_PARTS = ("results", "lifts", "segments", "curves", "verdict")
+
+
+def has_two(document: Row) -> bool:
+    deployment = document.get("deployment")
+    return deployment is not None and deployment["results"] != document["results"]
+
+
+def leading(document: Row) -> Row:
+    """The deployment where there is one, with only the warnings that bear on it."""
+    if not has_two(document):
+        return document
+    deployment = document["deployment"]
+    replay = document["replay"] | {key: deployment.get(key) for key in ("horizon", "seconds")}
+    return (
+        document
+        | {key: deployment[key] for key in _PARTS}
+        | {"replay": replay, "frozen": [], "deployment": None}
+        | {"warnings": [each for each in document["warnings"] if scope(each) != "replay"]}
+    )
+
+
+def top_level(document: Row) -> Row:
+    """The answer that the gate and `results` rest on: the replay, unless a horizon was given."""
+    warnings = [each for each in document["warnings"] if scope(each) != "deployment"]
+    return document | {"warnings": warnings, "deployment": None}
+
+
+def scope(warning: Row) -> str | None:
+    return "replay" if warning["code"] == "short-horizon" else warning.get("scope")
+
+
+def has_learners(answer: Row) -> bool:
+    return any(policy["learns"] for policy in answer["policies"])
+
+
+def is_replayed(answer: Row) -> bool:
+    """Whether learners were replayed. A report that names no methods knew no other way."""
+    methods = {row.get("method", "replay") for row in answer["results"]}
+    weighted = answer["replay"]["exact_horizon"] is not None
+    return has_learners(answer) and weighted and "replay" in methods
+
+
+def kind(answer: Row) -> str:
+    replay = answer["replay"]
+    if not is_replayed(answer):
+        return "deployment"
+    return "exact replay" if replay["horizon"] <= replay["exact_horizon"] else "approximate replay"
+
+
+def length(answer: Row) -> str:
+    """Such as "200,000 decisions, about 7 days"."""
+    steps, seconds = count(answer["replay"]["horizon"], "decision"), answer["replay"].get("seconds")
+    return f"{steps}, about {duration(seconds)}" if seconds else steps
+
+
+def heading(answer: Row) -> str:
+    return f"{kind(answer).capitalize()} of {length(answer)}"

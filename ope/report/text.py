@@ -1,0 +1,100 @@
+"""A report for the terminal: one screen of it, or all."""
+
+import re
+from collections.abc import Iterator
+
+from ope.report import answer, horizons, sections
+from ope.report.outline import Pairs, Section
+from ope.report.sections import Row
+from ope.report.terminal import as_text, fits, warning_section
+from ope.report.words import count
+from ope.settings.run import DEFAULT_ESTIMATORS, Settings
+
+MOST_LINES, DEFAULT_POLICIES = 35, 5
+MORE = "For every table, and each warning in full, add -v (in Python, verbose=True)."
+
+
+def report_text(document: Row, verbose: bool = False) -> str:
+    return as_text(_whole(document) if verbose else _short(document))
+
+
+def _opening(document: Row) -> list[Section]:
+    gate = [("Gate", answer.gate(document))] if document["gate"] else []
+    return [Section(lead=answer.in_words(horizons.leading(document))), Section(pairs=gate)]
+
+
+def _whole(document: Row) -> list[Section | None]:
+    lead = horizons.leading(document)
+    parts = [*_opening(document), sections.facts(lead), *_tables(lead), *sections.optional(lead)]
+    if horizons.has_two(document):
+        own = horizons.top_level(document)
+        about = [("Horizon", sections.horizon(own)), ("Verdict", answer.in_words(own))]
+        parts += [Section(horizons.heading(own), pairs=about), *_tables(own)]
+        parts += sections.optional(own, sections.BY_HORIZON)
+    support = Section(table=sections.action_table(document["support"]))
+    return [*parts, support, warning_section(document)]
+
+
+def _tables(own: Row) -> list[Section | None]:
+    return [_overview(own, regret=False), sections.totals(own), sections.other_estimators(own)]
+
+
+def _overview(own: Row, regret: bool) -> Section:
+    """With as many columns as leave each policy one line."""
+    choices = [(True, True)] * regret + [(False, True), (False, False)]
+    tables = [sections.overview(own, *choice) for choice in choices]
+    return next((each for each in tables if each.table and fits(each.table)), tables[-2])
+
+
+def _short(document: Row) -> list[Section | None]:
+    """What a flag asked for, and each policy past the default ones, is on top of the limit."""
+    lead = horizons.leading(document)
+    (words, gate), table = _opening(document), _overview(lead, regret=True)
+    most = MOST_LINES + max(0, len(document["policies"]) - DEFAULT_POLICIES)
+    for ending in _endings(document, lead):
+        if len(as_text([words, table, *ending]).splitlines()) <= most:
+            break
+    return [words, gate, table, *_asked(document, lead, table), *ending]
+
+
+def _asked(document: Row, lead: Row, shown: Section) -> Iterator[Section | None]:
+    settings = document["settings"]
+    has_regret = shown.table is not None and "regret" in shown.table.head
+    if settings.get("benchmark") != Settings.benchmark and not has_regret:
+        yield sections.totals(lead)
+    if settings.get("estimators") != list(DEFAULT_ESTIMATORS):
+        yield sections.other_estimators(lead)
+    if settings.get("holdout") != Settings.holdout:
+        yield from sections.optional(document, ["frozen"])
+    yield from sections.optional(lead, [key for key in sections.OPTIONAL if key != "frozen"])
+
+
+def _endings(document: Row, lead: Row) -> Iterator[list[Section]]:
+    """What was read and the warnings, in ever fewer words."""
+    log, warnings = document["log"], list(sections.warnings(lead))
+    notes, replay = " ".join(log["notes"]), []
+    if horizons.has_two(document) and horizons.has_learners(document):
+        replay = [answer.replay_line(document)]
+
+    def ending(warnings: Pairs, listed: int, notes: str) -> list[Section]:
+        features = sections.feature_pairs(log | {"notes": [notes] * bool(notes)}, listed)
+        read = [("Log", sections.log_headline(log)), sections.column_pair(lead), *features]
+        said = [("Warning", f"[{head}] {text}" if head else text) for head, text in warnings]
+        pairs = [*read, sections.benchmark_pair(lead), *replay, *said]
+        return [Section(pairs=pairs, notes=[MORE])]
+
+    yield ending(warnings, 12, notes)
+    yield ending(warnings, 3, notes)
+    # A message gives its finding first.
+    for at in sorted(range(len(warnings)), key=lambda at: -len(warnings[at][1])):
+        head, text = warnings[at]
+        warnings[at] = head, re.split(r"(?<=\.) (?=[A-Z])", text)[0]
+        yield ending(warnings, 3, notes)
+    counted = f"-v has {count(len(log['notes']), 'note')} on how the log was read." * bool(notes)
+    yield ending(warnings, 3, counted)
+    gists = {each["code"]: answer.GISTS.get(each["code"], "see -v") for each in lead["warnings"]}
+    yield ending(
+        [(code, f"{gist[0].upper()}{gist[1:]}.") for code, gist in gists.items()], 3, counted
+    )
+    merged = "; ".join(f"{gist} [{code}]" for code, gist in gists.items())
+    yield ending([("", f"{merged}.")] * bool(merged), 1, counted)
