@@ -97,7 +97,14 @@ _REPORT = _record(
     tuning=_rows(policy=str, value=Figure, chosen=bool),
     gate=_record(passed=bool, text=str) | None,
     warnings=_rows(code=str, policy=str | None, message=str, **_later(scope=str | None)),
-    settings=_record(confidence=Number, replicates=Integer, batch=Integer, order=str, version=str),
+    settings=_record(
+        confidence=Number,
+        horizon=Integer,
+        replicates=Integer,
+        batch=Integer,
+        order=str,
+        version=str,
+    ),
     command=str,
     **_later(deployment=_record(horizon=Integer, **_SECONDS, **_ANSWER) | None),
 )

@@ -235,7 +235,10 @@ def _segments(document: Row, rows: list[Row]) -> Section:
 def _tuning(document: Row, rows: list[Row]) -> Section:
     style = style_for(rows, "value", 4)
     cells = [[row["policy"], style(row["value"]), "chosen" * row["chosen"]] for row in rows]
-    lead = "Values on the half of the log that chose. All other figures are from the other half."
+    lead = (
+        f"Values over {count(document['settings']['horizon'], 'decision')}, on the half of the log "
+        "that chose. All other figures are from the other half."
+    )
     return Section("Tuning", lead, table=Table(["policy", "value", ""], cells))
 
 
