@@ -29,23 +29,17 @@ WINDOWS = np.array(
 def check_drift(log: Log, survey: Survey, order: str) -> list[Caveat]:
     if not log.timed:
         return []
-    nothing = np.zeros_like(survey.periods[:1])
-    running = changed(np.concatenate([nothing, survey.periods]), lambda sums: sums.cumsum(axis=0))
-    whole, (starts, ends) = running[-1][:, None], WINDOWS.T
-    inside = changed(running, lambda sums: sums[ends] - sums[starts]).T
-    outside = changed(running, lambda sums: sums[-1] - (sums[ends] - sums[starts])).T
-    z = _contrasts(log, survey, whole, inside, outside)  # actions × windows
-    chances = chance_of_largest(z), chance_of_sums(z), chance_of_sums(z[:, :PERIODS].T)
-    if min(chances[0] / 0.6, chances[1] / 0.2, chances[2] / 0.2) >= FALSE_ALARMS:
+    periods, rows = survey.periods.copy(), np.r_[0, survey.periods["rows"].sum(axis=1).cumsum()]
+    periods["rows"] = np.diff(rows)[:, None]  # what each action's weights should add up to
+    found = _clearest(log, survey, periods) or _clearest(log, survey, _by_precision(periods))
+    if found is None:
         return []
-
-    at = np.unravel_index(np.nanargmax(z), z.shape)
-    rows = running["rows"].sum(axis=1)
-    start, end = rows[WINDOWS[at[1]]] / rows[-1]
+    action, window, inside, outside = found
+    start, end = rows[WINDOWS[window]] / rows[-1]
     message = (
-        f"Rewards change over time: action '{log.actions[at[0]]}' averages "
-        f"{_mean(inside[at]):.4g} between {start:.0%} and {end:.0%} of the way through the log, "
-        f"and {_mean(outside[at]):.4g} elsewhere. "
+        f"Rewards change over time: action '{log.actions[action]}' averages "
+        f"{inside:.4g} between {start:.0%} and {end:.0%} of the way through the log, "
+        f"and {outside:.4g} elsewhere. "
     )
     if order == "time":
         message += "The values hold for this stretch of time, and may not for the next. "
@@ -53,6 +47,36 @@ def check_drift(log: Log, survey: Survey, order: str) -> list[Caveat]:
         message += "Only a replay in time order shows what that costs a learner: use --order time. "
     message += "sw-ucb, d-ucb, cd-ucb and kalman-ucb follow a change."
     return [Caveat("drift", message, undermines=order != "time")]
+
+
+def _clearest(log: Log, survey: Survey, periods: Sums) -> tuple[int, int, float, float] | None:
+    """The action and window of the clearest change, if one is sure, and the mean on each side."""
+    nothing = np.zeros_like(periods[:1])
+    running = changed(np.concatenate([nothing, periods]), lambda sums: sums.cumsum(axis=0))
+    whole, (starts, ends) = running[-1][:, None], WINDOWS.T
+    inside = changed(running, lambda sums: sums[ends] - sums[starts]).T
+    outside = changed(running, lambda sums: sums[-1] - (sums[ends] - sums[starts])).T
+    z = _contrasts(log, survey, whole, inside, outside)  # actions × windows
+    chances = chance_of_largest(z), chance_of_sums(z), chance_of_sums(z[:, :PERIODS].T)
+    if min(chances[0] / 0.6, chances[1] / 0.2, chances[2] / 0.2) >= FALSE_ALARMS:
+        return None
+    at = np.unravel_index(np.nanargmax(z), z.shape)
+    return int(at[0]), int(at[1]), float(_mean(inside[at])), float(_mean(outside[at]))
+
+
+def _by_precision(periods: Sums) -> Sums:
+    """Each action's periods count by their precision. Inside one, the weights stay 1/p.
+
+    By 1/p alone, the few rows from while an action was abandoned drown the many from before.
+    """
+    periods, tiny = periods.copy(), np.finfo(float).tiny
+    squares = periods["w2"]
+    scale = periods["w"] / np.maximum(squares, tiny)
+    # Each action keeps its Σ w², which the allowance for units is measured against.
+    scale *= np.sqrt(squares.sum(axis=0) / np.maximum((scale**2 * squares).sum(axis=0), tiny))
+    for name, power in {"rows": 1, "w": 1, "wr": 1, "w2": 2, "w2r": 2, "w2r2": 2}.items():
+        periods[name] *= scale**power
+    return periods
 
 
 def _contrasts(log: Log, survey: Survey, whole: Sums, inside: Sums, outside: Sums) -> Floats:
@@ -72,7 +96,7 @@ def _contrasts(log: Log, survey: Survey, whole: Sums, inside: Sums, outside: Sum
     change = np.abs(_mean(inside) - _mean(outside))
     if log.has_propensity and not log.has_available:
         # Weight that one side lacks stands for rows unseen, which may be like the other side's.
-        cover = [ratio(side["w"], side["rows"].sum(axis=0)) for side in (inside, outside)]
+        cover = [ratio(side["w"], side["rows"]) for side in (inside, outside)]
         change *= ratio(np.minimum(*cover), np.maximum(*cover))
     change = np.maximum(change - slack, 0)
     enough = (_effective_rows(inside) >= FEWEST) & (_effective_rows(outside) >= FEWEST)

@@ -58,7 +58,7 @@ def examine(log: Log, settings: Settings) -> Examined:
         *check_segments(log),
         *check_units(log),
         *check_log_support(log, surveyed),
-        *check_adaptive(log, surveyed, settings, drift),
+        *check_adaptive(log, settings, drift),
         *check_tails(log, surveyed, settings.reward_range),
     ]
     return Examined(log, surveyed, caveats)

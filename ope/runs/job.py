@@ -22,17 +22,22 @@ class Delays:
     longest: int
     timeline: Timeline | None = None  # if the delays come from a reward-time column
     steps: int = 0  # the horizon, which that timeline spans
+    endless: bool = False  # rows are met at any step, so a wait does not stop at the log's end
 
     @classmethod
-    def from_reward_times(cls, log: Log, timeline: Timeline, steps: int) -> "Delays":
-        unbounded = cls(steps, timeline, steps)
+    def from_reward_times(cls, log: Log, timeline: Timeline, steps: int, endless: bool) -> "Delays":
+        unbounded = cls(steps, timeline, steps, endless)
         longest = max(np.nanmax(unbounded._lags(batch), initial=0) for batch in log.batches())
-        return cls(int(longest), timeline, steps)
+        return cls(int(min(longest, 2**53)), timeline, steps, endless)
 
     def _lags(self, batch: Batch) -> Floats:
         assert self.timeline and batch.time is not None and batch.reward_time is not None
         share = self.timeline.share_before
-        return np.round((share(batch.reward_time) - share(batch.time)) * self.steps)
+        waited = share(batch.reward_time) - share(batch.time)
+        first, last = self.timeline.times[[0, -1]]
+        if self.endless and last > first:
+            waited += np.maximum(batch.reward_time - last, 0) / (last - first)
+        return np.round(waited * self.steps)
 
     def of(self, batch: Batch) -> Counts:
         if self.timeline is None:

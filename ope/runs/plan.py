@@ -142,7 +142,8 @@ def _delays(
     if not log.has_reward_time:
         return Delays(settings.delay)
     follows = horizon.replayed or (drifts and horizon.steps < log.rows)
-    return Delays.from_reward_times(log, surveyed.timeline, horizon.steps if follows else log.rows)
+    steps = horizon.steps if follows else log.rows
+    return Delays.from_reward_times(log, surveyed.timeline, steps, endless=not horizon.replayed)
 
 
 def _split_start(log: Log, surveyed: Survey, order: str, amount: float) -> tuple[Log, Log]:

@@ -155,8 +155,7 @@ def test_a_placement_with_its_own_actions_is_a_feature():
     assert not caveats(log, available="available")
 
 
-# Thompson sampling's heavy weights hide drift from this test, though not from adaptive-dr's.
-@pytest.mark.parametrize("logger", [name for name in data.LOGGERS if name != "thompson"])
+@pytest.mark.parametrize("logger", data.LOGGERS)
 @pytest.mark.parametrize("world", ["drifting", "drifting:gradual=true", "drifting:switches=11"])
 def test_drift(world, logger):
     log = data.generate(world, 8000, logger)

@@ -133,7 +133,7 @@ def test_bayes_ucb_on_amounts():
 def test_beta_quantiles_match_scipy(log_a, log_b, lateness):
     a, b = 10**log_a, 10**log_b
     step = max(2, a + b - 2) * 100**lateness  # no action has more pulls than there were steps
-    exact = special.betainccinv(a, b, 1 / step)
+    exact = stats.beta.isf(1 / step, a, b)
     found = upper_quantile(a, b, math.log(step))[0]
     assert found == approx(exact, abs=1e-4 * stats.beta.std(a, b) + 1e-15)
 
@@ -143,7 +143,7 @@ def plain_index(name, rewards, step):
         return kl_bound(np.mean(rewards), math.log(step) / len(rewards)) if rewards else math.inf
     both, tail = np.array([*rewards, 0, 1]), 1 / max(step, 2)
     if name == "clicks":
-        return special.betainccinv(both.sum(), (1 - both).sum(), tail)
+        return stats.beta.isf(tail, both.sum(), (1 - both).sum())
     return both.mean() - special.stdtrit(len(both), tail) * both.std() / math.sqrt(len(both))
 
 
