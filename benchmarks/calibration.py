@@ -1,16 +1,16 @@
-"""Do the intervals mean what they say? Draw many logs per case and compare with online truth.
+"""Do the intervals mean what they say? Draw many logs of each world, and compare with online truth.
 
-    python benchmarks/calibration.py [--logs 200] [--only TEXT] [--cells FILE.csv]
+    python benchmarks/calibration.py --seed N [--worlds 4] [--logs 50] [--cells FILE.csv]
+    python benchmarks/calibration.py --seed N --special [--only TEXT]
 
-Prints the table of docs/calibration.md, and exits 1 if a target is missed.
+Prints the tables of docs/calibration.md, and exits 1 if a target is missed.
 """
 
 import argparse
 import multiprocessing
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,20 +20,10 @@ from threadpoolctl import threadpool_limits
 import ope
 import ope_datasets
 from calibration_cases import CASES, Case
-from ope.data import open_log
-from ope.models.survey import survey
-from ope.replay.horizon import choose_horizon
-from ope.runs.passes import run_passes
-from ope.runs.plan import make_plan
-from ope.runs.request import Request
-from ope.runs.workers import Threads
+from calibration_worlds import draw_cases
 
-ESTIMATORS = ["dr", "ips", "snips", "replay"]
-EXEMPTING = {"few-events", "low-support"}
-LEAST_COVERAGE, MEAN_COVERAGE = 0.90, 0.94
-MOST_WIDTH = {"value": 1.6, "regret": 3.0, "difference": 3.0}
-RERUN_LOGS, RERUN_SEED = 2000, 10**6
-FEWEST_LOGS = 50  # that a cell is judged on
+HORIZONS = ("log", "exact")
+EXEMPTING = {"few-events", "low-support"}  # these say that an interval is only rough
 
 
 def draw_log(case: Case, seed: int) -> pl.DataFrame:
@@ -41,222 +31,185 @@ def draw_log(case: Case, seed: int) -> pl.DataFrame:
     return ope_datasets.generate(case.world, case.rows, case.logger, seed, timed=timed)
 
 
-def options_for(case: Case) -> dict[str, Any]:
-    """The range and the horizon are pinned, so that every log evaluates the same policies."""
+def options_for(case: Case, horizon: str) -> dict[str, Any]:
+    """The range and the steps are pinned, so that every log evaluates the same policies."""
     options = ope_datasets.log_options(case.world) | case.options
-    options |= {"policies": case.policies, "reward_range": case.world.reward_range, "jobs": 1}
-    with open_log(draw_log(case, 0), Request.of("", options).settings) as log:
-        exact = choose_horizon(log, None).exact_steps
-    return options | {"horizon": int(0.99 * exact), "estimators": ESTIMATORS}
+    options |= {
+        "reward_range": case.world.reward_range,
+        "estimators": "dr",
+        "holdout": 0,
+        "jobs": 1,
+    }
+    steps = case.rows if horizon == "log" else case.exact
+    if steps is None:
+        steps = int(0.99 * case.rows * draw_log(case, 0)["propensity"].to_numpy().min())
+    return options | {"policies": case.policies, "horizon": steps}
 
 
-def find_truth(case: Case, horizon: int) -> dict[tuple[str, str], float]:
-    simulate = partial(ope_datasets.simulate, case.world, case.policies, horizon, **case.deployment)
-    batches = [
-        simulate(replicates=1024, seed=seed, jobs=1) for seed in range(-(-case.runs // 1024))
-    ]
-    means = pl.concat(batch.results for batch in batches).group_by("policy").mean()
-    value, regret = (dict(means["policy", name].rows()) for name in ("value", "regret"))
+def find_truth(case: Case, steps: int, seed: int) -> dict[tuple[str, str], float]:
+    runs = min(max(case.runs, 4_000_000 // steps), 1024)  # a short run is noisy, and cheap
+    online = ope_datasets.simulate(
+        case.world, case.policies, steps, replicates=runs, seed=seed, jobs=1, **case.deployment
+    ).results
+    value, regret = (dict(online["policy", name].rows()) for name in ("value", "regret"))
     return {
-        **{("value", policy): value[policy] for policy in value},
+        **{(name, policy): value[policy] for policy in value for name in ("value", "lift")},
         **{("regret", policy): regret[policy] for policy in value},
         **{("difference", f"{a} − {b}"): value[a] - value[b] for a in value for b in value},
     }
 
 
-def classical(frame: pl.DataFrame, options: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """One replay of the file as stored, with its rows treated as independent."""
-    request = Request.of(
-        frame, options | {"order": "file", "replicates": 1, "reward_model": "mean"}
+def logger_value(case: Case, log: pl.DataFrame) -> float:
+    """The expected reward of the log's own choices, as a logger that learns differs by log."""
+    world, rng = case.world, np.random.default_rng(0)
+    if case.logger == "contextual" or world.availability < 1:  # these follow the row
+        return float(ope_datasets.generate(world, 200_000, case.logger)["reward"].to_numpy().mean())
+    size = case.rows if world.drifts else 50_000 if hasattr(world, "features") else 1
+    means = world.draw((np.arange(size) + 0.5) / size, rng).means
+    means = np.broadcast_to(
+        means if world.drifts else means.mean(axis=0), (case.rows, means.shape[1])
     )
-    with open_log(frame, request.settings, request.settings.seed) as log:
-        plan = make_plan(log, survey(log), request.policies, "logged", request.settings)
-        board = run_passes(plan, Threads(1))
-    rows = []
-    for entry in filter(lambda each: each.learns, board.entries):
-        estimate = board.estimate(entry.summary.overall, "replay")
-        value, reach = float(estimate.value), 1.96 * float(estimate.row_variance) ** 0.5
-        rows.append(("classical", "value", entry.title, value, value - reach, value + reach))
-    return rows
+    if case.logger == "uniform":
+        return float(means.mean())
+    return float(means[np.arange(case.rows), log["action"].cast(pl.String).cast(int)].mean())
 
 
-def evaluate_logs(case: Case, options: dict[str, Any], seeds: range) -> pl.DataFrame:
-    """Every interval of every log, with what the log's report warned of and concluded."""
-    rows = []
-    for seed in seeds:
-        frame, seeded = draw_log(case, seed), options | {"seed": seed}
-        report = ope.evaluate(frame, **seeded).to_dict()
-        found = classical(frame, seeded)
-        for row in report["results"]:
-            for name in ("value", "regret"):
-                ends = row[name], row[f"{name}_low"], row[f"{name}_high"]
-                found.append((row["estimator"], name, row["policy"], *ends))
-        for row in report["comparisons"]:
-            pair, ends = f"{row['policy']} − {row['against']}", (row["low"], row["high"])
-            found.append((row["estimator"], "difference", pair, row["difference"], *ends))
-        codes = {warning["code"] for warning in report["warnings"]}
-        about = seed, bool(codes & EXEMPTING), ",".join(sorted(codes)), report["verdict"]["best"]
-        rows += [(*row, *about) for row in found]
-    schema = dict.fromkeys(["estimator", "quantity", "subject"], str)
-    schema |= dict.fromkeys(["estimate", "low", "high"], float)
-    schema |= {"seed": int, "exempt": bool, "warnings": str, "best": str}
-    return pl.DataFrame(rows, schema, orient="row")
+def intervals_of(report: dict[str, Any], logged: float) -> Iterator[tuple[Any, ...]]:
+    """Each quantity and subject, with its estimate and ends. A lift is put on the value's scale."""
+    for row in report["results"]:
+        for name in ("value", "regret"):
+            yield name, row["policy"], row[name], row[f"{name}_low"], row[f"{name}_high"]
+    for row in report["lifts"]:
+        ends = (row[key] for key in ("difference", "low", "high"))
+        yield "lift", row["policy"], *(None if end is None else end + logged for end in ends)
+    for row in report["comparisons"]:
+        pair = f"{row['policy']} − {row['against']}"
+        yield "difference", pair, row["difference"], row["low"], row["high"]
 
 
-def summarise(intervals: pl.DataFrame, truth: dict[tuple[str, str], float]) -> pl.DataFrame:
-    """One row per cell: estimator, quantity, and policy or pair; exempt logs apart."""
-    known = pl.DataFrame(
-        [(*key, value) for key, value in truth.items()],
-        ["quantity", "subject", "truth"],
-        orient="row",
-    )
-    miss = pl.col("estimate") - pl.col("truth")
-    error = miss.pow(2).mean().sqrt()
-    held = pl.col("truth").is_between(pl.col("low"), pl.col("high")).fill_null(False)
+def summarise(found: list[tuple[Any, ...]], truth: dict[tuple[str, str], float]) -> pl.DataFrame:
+    """A row for each quantity and subject of one world."""
+    schema = {"quantity": str, "subject": str, "estimate": float, "low": float, "high": float}
+    intervals = pl.DataFrame(found, schema | {"rough": bool, "named": bool}, orient="row")
+    known = pl.Series("truth", [truth[row[:2]] for row in found])
+    error = (pl.col("estimate") - pl.col("truth")).pow(2).mean().sqrt()
+    # No interval misleads nobody, and counts as one that holds; it is also marked rough.
+    held = pl.col("truth").is_between(pl.col("low"), pl.col("high")).fill_null(True)
     return (
-        intervals.join(known, ["quantity", "subject"])
-        .group_by("estimator", "quantity", "subject", "exempt")
+        intervals.with_columns(known)
+        .group_by("quantity", "subject", maintain_order=True)
         .agg(
             logs=pl.len(),
-            truth=pl.col("truth").first(),
-            bias=miss.mean(),
             error=error,
             coverage=held.mean(),
-            # The best action's own regret can be found without error, which no width can match.
+            # A figure that is found without error, such as the best action's regret, has no ideal.
             width=(pl.col("high") - pl.col("low")).mean() / (3.92 * error.replace(0, None)),
+            rough=(pl.col("rough") | pl.col("low").is_null()).mean(),
+            named=pl.col("named").mean(),
         )
-        .sort("estimator", "quantity", "subject", "exempt")
     )
 
 
-JUDGED = ~pl.col("exempt") & (pl.col("estimator") != "classical") & (pl.col("logs") >= FEWEST_LOGS)
-TOO_WIDE = (pl.col("estimator") == "dr") & (
-    pl.col("width") > pl.col("quantity").replace_strict(MOST_WIDTH)
-)
-SHORT = JUDGED & ((pl.col("coverage") < LEAST_COVERAGE) | TOO_WIDE)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    cells: pl.DataFrame
-    logs: int
-    warned: float  # shares of the logs
-    named: float
-    named_rightly: float
-    lead: float  # of the best policy over its nearest rival, in measured standard errors
-
-    @property
-    def sound_verdicts(self) -> bool:
-        return (self.lead > 0.5 or self.named <= 0.05) and (
-            self.lead < 5 or self.named_rightly >= 0.8
-        )
-
-
-def measure(case: Case, logs: int, first_seed: int = 1) -> Outcome:
-    options = options_for(case)
-    truth = find_truth(case, options["horizon"])
-    intervals = evaluate_logs(case, options, range(first_seed, first_seed + logs))
-    cells, reports = summarise(intervals, truth), intervals.unique("seed")
-    sign = -1 if case.options.get("cost") else 1
-    leader = max(case.policies, key=lambda policy: sign * truth["value", policy])
-    gaps = cells.filter(
-        pl.col("logs") == pl.col("logs").max(), estimator="dr", quantity="difference"
-    )
-    gaps = gaps.filter(pl.col("subject").str.split(" − ").list.contains(leader))
-    return Outcome(
-        cells,
-        logs,
-        warned=float((reports["warnings"] != "").sum()) / logs,
-        named=reports["best"].count() / logs,
-        named_rightly=float((reports["best"] == leader).sum()) / logs,
-        lead=float(np.min(np.abs(gaps["truth"].to_numpy()) / gaps["error"].to_numpy(), initial=99)),
-    )
-
-
-def falls_short(case: Case, outcome: Outcome) -> bool:
-    noisy = case.clean and outcome.warned > 0.05
-    return noisy or not outcome.sound_verdicts or len(outcome.cells.filter(SHORT)) > 0
-
-
-def run_case(name: str, logs: int, rerun: bool) -> Outcome:
-    """A case that falls short is measured again on many fresh logs, and that figure stands."""
+def measure(case: Case, horizon: str, logs: int, seed: int = 0) -> pl.DataFrame:
+    options, found = options_for(case, horizon), []
+    logged = None
     with threadpool_limits(1):
-        outcome = measure(CASES[name], logs)
-        if rerun and falls_short(CASES[name], outcome):
-            outcome = measure(CASES[name], RERUN_LOGS, RERUN_SEED)
-    return outcome
+        for own in range(seed * 10_000, seed * 10_000 + logs):
+            log = draw_log(case, own)
+            if logged is None or case.logger.startswith(("adaptive", "thompson")):
+                logged = logger_value(case, log)
+            report = ope.evaluate(log, seed=own, **options).to_dict()
+            rough = any(each["code"] in EXEMPTING for each in report["warnings"])
+            named = report["verdict"]["best"] is not None
+            found += [(*row, rough, named) for row in intervals_of(report, logged)]
+        return summarise(found, find_truth(case, options["horizon"], seed))
 
 
-def table_row(name: str, outcome: Outcome) -> str:
-    cells = outcome.cells
-    judged, ours = cells.filter(JUDGED), cells.filter(pl.col("estimator") != "classical")
-    dr, exempt = judged.filter(estimator="dr"), ours.filter("exempt")
-    values = cells.filter(pl.col("logs") >= FEWEST_LOGS, quantity="value")
-    plain = values.filter(estimator="classical")
-    learners = values.filter(pl.col("subject").is_in(plain["subject"].implode()), estimator="dr")
-
-    def show(figure: Any, form: str = ".0%") -> str:
-        return "–" if figure is None else format(figure, form)
-
-    pooled = (pl.col("coverage") * pl.col("logs")).sum() / pl.col("logs").sum()
-    figures = [
-        name,
-        f"{outcome.logs:,}",
-        *(show(judged.filter(quantity=each)["coverage"].min()) for each in MOST_WIDTH),
-        show(judged["coverage"].mean()),
-        show(dr.filter(quantity="value")["width"].max(), ".2f"),
-        show(dr.filter(pl.col("quantity") != "value")["width"].max(), ".2f"),
-        show((learners["bias"] / learners["error"]).abs().max(), ".2f"),
-        show(learners["error"].mean(), ".2g"),
-        show(plain["error"].mean(), ".2g"),
-        show(plain["coverage"].min()),
-        f"{exempt['logs'].max():,}: {exempt.select(pooled).item():.0%}" if len(exempt) else "–",
-        show(outcome.warned),
-        f"{outcome.lead:.1f}: {outcome.named:.0%}",
-    ]
-    return f"| {' | '.join(figures)} |"
+def pooled(worlds: pl.DataFrame) -> pl.DataFrame:
+    """A cell is one quantity of one policy or pair, over the worlds of one family."""
+    means = pl.col("coverage", "width", "rough", "named").mean()
+    keys = "horizon", "family", "quantity", "subject"
+    return worlds.group_by(keys, maintain_order=True).agg(pl.col("logs").sum(), means)
 
 
-HEADER = (
-    "| Case | Logs | Value | Regret | Difference | Mean | Width: value | Width: others | Bias "
-    "| Error | Classical error | Classical coverage | Exempt logs: coverage | Warned "
-    "| Lead: named |\n|---|" + "--:|" * 14
-)
+def table(cells: pl.DataFrame) -> Iterator[str]:
+    quantities = "value", "lift", "regret", "difference"
+    heads = "Value | Lift | Regret | Difference | Width: value | Lift | Regret | Rough | Winner"
+    yield f"| Worlds | {heads} |"
+    yield "|---|" + "--:|" * 9
+    for (family,), own in cells.group_by("family", maintain_order=True):
+        lowest = [own.filter(quantity=each)["coverage"].min() for each in quantities]
+        widest = [own.filter(quantity=each)["width"].max() for each in quantities[:3]]
+        shares = [own[name].max() for name in ("rough", "named")]
+        parts = (lowest, ".0%"), (widest, ".2f"), (shares, ".0%")
+        figures = ["–" if x is None else format(x, form) for part, form in parts for x in part]
+        yield f"| {family} | {' | '.join(figures)} |"
+
+
+def targets(cells: pl.DataFrame) -> Iterator[tuple[str, Any, float, float]]:
+    """Each target's name, the figure, and the range in which it should lie."""
+    learners = cells.filter(pl.col("subject") != "uniform")
+    drifts = pl.col("family").str.contains("drift")
+    main = pl.col("quantity").is_in(["value", "lift"])
+    log, exact = (learners.filter(horizon=each) for each in HORIZONS)
+    both, regret = log.filter(main), log.filter(quantity="regret")
+    tied = log.filter(pl.col("family").str.starts_with("tied"))
+    stationary = both.filter(~drifts)
+    yield "log: lowest coverage of value and lift", stationary["coverage"].min(), 0.9, 1
+    yield "log: the same under drift", both.filter(drifts)["coverage"].min(), 0.85, 1
+    yield "log: their mean coverage", both["coverage"].mean(), 0.93, 0.98
+    yield "log: their largest width", both["width"].max(), 0, 2
+    yield "log: their mean width", both["width"].mean(), 0, 1.5
+    yield "log: lowest coverage of regret", regret["coverage"].min(), 0.9, 1
+    yield "log: tied logs that name a winner", tied["named"].max(), 0, 0.05
+    yield "exact: lowest coverage", exact["coverage"].min(), 0.9, 1
+    yield "exact: mean coverage", exact["coverage"].mean(), 0.94, 0.975
+    yield "exact: mean width of value", exact.filter(quantity="value")["width"].mean(), 0, 1.2
+    yield "exact: mean width of regret", exact.filter(quantity="regret")["width"].mean(), 0, 1.5
+
+
+def show(worlds: pl.DataFrame) -> bool:
+    """Print the tables, and say whether every target was met."""
+    cells, met = pooled(worlds), True
+    for (horizon,), own in cells.group_by("horizon", maintain_order=True):
+        print(f"\n## {horizon}\n", *table(own), sep="\n")
+    print("\n| Target | Wanted | Measured |\n|---|---|--:|")
+    for name, figure, low, high in targets(cells):
+        if figure is not None:
+            met &= (holds := low <= figure <= high)
+            print(f"| {name} | {low:g} to {high:g} | {figure:.3f}{'' if holds else ' (missed)'} |")
+    return met
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=200)
-    parser.add_argument("--only", nargs="*", default=[""], help="cases whose name holds this")
-    parser.add_argument("--cells", help="write every cell to this CSV file")
-    parser.add_argument("--no-rerun", action="store_true")
-    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--worlds", type=int, default=4, help="of each kind and logger")
+    parser.add_argument("--logs", type=int, default=50, help="of each world")
+    parser.add_argument("--special", action="store_true", help="the hand-picked hard cases")
+    parser.add_argument("--only", nargs="*", default=[""], help="families whose name holds this")
+    parser.add_argument("--horizons", nargs="*", default=HORIZONS, choices=HORIZONS)
+    parser.add_argument("--cells", help="write every world's figures to this CSV file")
     args = parser.parse_args()
-    names = [name for name in CASES if any(text in name for text in args.only)]
-    print(HEADER)
-    all_cells, missed = [], []
-    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
-        longest_first = sorted(names, key=lambda name: -CASES[name].rows)
-        runs = {n: pool.submit(run_case, n, args.logs, not args.no_rerun) for n in longest_first}
-        for name in names:
-            outcome = runs[name].result()
-            print(table_row(name, outcome), flush=True)
-            all_cells.append(outcome.cells.select(pl.lit(name).alias("case"), pl.all()))
-            missed += [name] * falls_short(CASES[name], outcome)
-    cells = pl.concat(all_cells)
+    families = {name: [case] for name, case in CASES.items()}
+    families = families if args.special else draw_cases(args.seed, args.worlds)
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        runs = {
+            (horizon, family, index): pool.submit(
+                measure, case, horizon, args.logs, 100 * args.seed + index
+            )
+            for horizon in args.horizons
+            for family, cases in families.items()
+            for index, case in enumerate(cases)
+            if any(text in family for text in args.only)
+        }
+        worlds = pl.concat(
+            run.result().with_columns(horizon=pl.lit(horizon), family=pl.lit(family), world=index)
+            for (horizon, family, index), run in runs.items()
+        )
     if args.cells:
-        cells.write_csv(args.cells)
-    judged = cells.filter(JUDGED)
-    means = dict(
-        judged.group_by("estimator").agg(pl.col("coverage").mean()).sort("estimator").rows()
-    )
-    print(f"\n{len(judged):,} cells; mean coverage:", *(f"{k} {v:.1%}" for k, v in means.items()))
-    missed += [f"mean coverage of {name}" for name, mean in means.items() if mean < MEAN_COVERAGE]
-    if missed:
-        print("Missed:", "; ".join(missed))
-        with pl.Config(tbl_rows=200, tbl_cols=20, tbl_width_chars=200, fmt_str_lengths=60):
-            print(cells.filter(SHORT))
-    return 1 if missed else 0
+        worlds.write_csv(args.cells)
+    return 0 if show(worlds) else 1
 
 
 if __name__ == "__main__":

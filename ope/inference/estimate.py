@@ -12,11 +12,6 @@ from ope.numerics.arrays import Floats
 
 Numbers = Floats | float
 
-# Set by calibration, as those in `steering` are.
-CANCELLING = 0.25  # of the credit, where steering offsets the rows' own error
-LEAN = 0.4
-TAIL, LONG_TAIL = 3.0, 2.3  # a few runs understate a skewness: it is multiplied, up to this much
-
 
 class Interval(NamedTuple):
     value: Numbers
@@ -51,9 +46,6 @@ class Estimate:
     bias: Numbers = 0.0  # a size, not a direction
     rise: Numbers = 0.0  # where events are too few to show it: how far one more would lift it
     fall: Numbers = 0.0
-    # For each learner that was added or subtracted, how each group's luck steers its value.
-    added: tuple[Floats, ...] = ()
-    subtracted: tuple[Floats, ...] = ()
 
     @classmethod
     def of(cls, totals: Totals, estimator: str) -> "Estimate":
@@ -98,8 +90,6 @@ class Estimate:
             self.bias + other.bias,
             np.maximum(self.rise, other.rise),
             np.maximum(self.fall, other.fall),
-            self.added + other.added,
-            self.subtracted + other.subtracted,
         )
 
     def __neg__(self) -> "Estimate":
@@ -110,15 +100,12 @@ class Estimate:
             runs=-self.runs,
             rise=self.fall,
             fall=self.rise,
-            added=self.subtracted,
-            subtracted=self.added,
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + -other
 
     def times(self, factor: float) -> "Estimate":
-        """Only for an estimate with no learner in it."""
         size = abs(factor)
         parts = {
             name: getattr(self, name) * size
@@ -138,29 +125,9 @@ class Estimate:
         """Of one replicate."""
         return (self.runs**2).sum(axis=-1) / max(self.runs.shape[-1] - 1, 1)
 
-    def _steered(self, learners: tuple[Floats, ...], sign: float) -> tuple[Numbers, Numbers]:
-        """The variance that steering adds, and how fast it grows with what the learners gain."""
-        variance: Numbers = 0.0
-        slope: Numbers = 0.0
-        for steering in learners:
-            shared = sign * (self.groups @ steering)
-            variance += steering @ steering + 2 * np.maximum(shared, CANCELLING * shared)
-            slope = np.maximum(slope, LEAN * np.sqrt(np.maximum(shared, 0)))
-        return variance, slope
-
-    def _run_cubes(self) -> Floats:
-        """The third moment of the replicates' mean."""
-        seen = (self.runs * self.runs**2).mean(axis=-1)
-        most = np.maximum(np.abs(seen), LONG_TAIL * self.run_variance**1.5)
-        return np.clip(TAIL * seen, -most, most) / self.runs.shape[-1] ** 2
-
     def interval(self, confidence: Numbers) -> Interval:
         replicates = self.runs.shape[-1]
-        (first, up), (second, down) = (
-            self._steered(self.added, 1),
-            self._steered(self.subtracted, -1),
-        )
-        from_rows, from_runs = self.row_variance + first + second, self.run_variance / replicates
+        from_rows, from_runs = self.row_variance, self.run_variance / replicates
         variance = from_rows + from_runs + self.hidden
         safe = np.where(variance > 0, variance, 1.0)
         # Satterthwaite's degrees of freedom.
@@ -170,12 +137,12 @@ class Estimate:
         # With a skewed error, the variance grows as the truth lies further out on the long side:
         # by `slope` per unit. Solving for the distance gives Wilson's interval for rare clicks.
         cubes = np.einsum("...g,...g,...g->...", self.groups, self.groups, self.groups)
-        slope = (cubes + self._run_cubes()) / safe
+        slope = (cubes + (self.runs * self.runs**2).mean(axis=-1) / replicates**2) / safe
 
         def reach(slope: Numbers) -> Floats:
             half = t * t * slope / 2
             return half + np.sqrt(half * half + t * t * variance) + self.bias
 
-        low = reach(np.maximum(np.maximum(-slope, down), self.fall))
-        high = reach(np.maximum(np.maximum(slope, up), self.rise))
+        low = reach(np.maximum(-slope, self.fall))
+        high = reach(np.maximum(slope, self.rise))
         return Interval(self.value, self.value - low, self.value + high)

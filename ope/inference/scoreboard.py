@@ -99,16 +99,27 @@ class Scoreboard:
     def of(self, entry: Entry, estimator: str) -> Figure:
         return _bracketed(entry, lambda end: self._of(end, estimator))
 
+    def _gap(self, entry: Entry) -> float | None:
+        """The width of the bracket that this entry is an end of."""
+        if entry.method == "replay":
+            return None
+        whole = next(x for x in (*self.entries, self.benchmark.entry) if entry in (x, x.in_sample))
+        assert whole.in_sample
+        held_out, in_sample = (
+            self.estimate(x.summary.overall, "dr") for x in (whole, whole.in_sample)
+        )
+        return float(np.abs(in_sample.value - held_out.value))
+
     def _of(self, entry: Entry, estimator: str) -> Estimate:
         key = id(entry), estimator
         if key not in self._known:
             if entry.summary is self.logger:
                 estimator = "snips"  # its own mean, whatever the estimator
             estimate = self.estimate(entry.summary.overall, estimator, entry.has_interval)
-            if entry.learns and self.steering and estimator != "dm":
+            if isinstance(entry.policy, Learner) and self.steering and estimator != "dm":
                 uniform = self.estimate(self.steering.uniform, estimator)
                 estimate = self.steering.allow(
-                    estimate, uniform, entry.summary, entry.method != "replay"
+                    estimate, uniform, entry.summary, entry.policy.contextual, self._gap(entry)
                 )
             if entry is self.benchmark.entry and self.benchmark.unsettled:
                 # Each fold's luck both picks for the others and is scored, at worst doubling it.
@@ -142,6 +153,13 @@ class Scoreboard:
         """`comparisons` share the chance of a miss between them."""
         return self._possible(estimate.interval(1 - (1 - self.confidence) / comparisons))
 
+    def lift(self, lift: Figure) -> Interval:
+        """No policy loses more than the logger earned."""
+        (least, most), logged = self.rewards.limits, self.value(self.logged)
+        if np.isnan(logged.low):
+            return self.difference(lift)
+        return self.difference(lift).within(least - float(logged.high), most - float(logged.low))
+
     def relative(self, lift: Figure) -> Interval:
         """As a share of the logged value, which must surely differ from 0.
 
@@ -161,7 +179,9 @@ class Scoreboard:
                 if not abs(step) > 1e-3 * (found.high - found.low):
                     break
             ends.append(share)
-        return Interval(found.value, *ends)
+        return Interval(found.value, *ends).within(
+            -1 if self.rewards.limits[0] == 0 else -np.inf, np.inf
+        )
 
     def gain(self, estimate: Figure) -> Figure:
         """Turned so that more is better."""

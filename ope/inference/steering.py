@@ -1,7 +1,7 @@
 """The parts of a learner's error that neither its rows nor its replicates show.
 
-The forms follow from how replay works. The constants do not: they are set so that
-benchmarks/calibration.py passes, and docs/method.md explains each term.
+A log in which the best action was lucky flatters the score, and also teaches every replicate
+faster. docs/method.md derives each term.
 """
 
 from dataclasses import dataclass, replace
@@ -10,77 +10,87 @@ import numpy as np
 
 from ope.inference.estimate import Estimate
 from ope.inference.rewards import Rewards
-from ope.inference.summary import ACCEPTED, WEIGHT, Summary, Totals
+from ope.inference.summary import Summary, Totals
+from ope.numerics.arrays import Floats
 from ope.replay.trace import POINTS
 
-SHARED = 2.5  # times the share of a replicate's luck that is the log's
-IN_STEP = 0.35  # of the run variance, where replicates meet the same rows at the same time
-CEILING = 0.35  # of the row variance of IPS
-RECOVERY_PULLS = 3.5
+LATE = POINTS // 4  # the points that stand for the end of a run
 
 
 @dataclass(frozen=True)
 class Steering:
     rewards: Rewards
-    uniform: Totals  # uniform play, which measures how well the log knows each action
-    timed: bool
-    sign: float  # −1 for costs
-
-    def variance(self, summary: Summary, simulated: bool) -> float:
-        """The variance that comes of the log's luck steering what every replicate learns."""
-        totals = summary.overall
-        noise = Estimate.of(totals, "ips").row_variance
-        if simulated or self.rewards.variance == 0:  # every replicate learns from one fit
-            return float(CEILING * noise)
-        # The log's error in the actions' means, as a share of the learner's own error in them.
-        pulls = np.maximum(np.median(summary.plays.sum(axis=1), axis=0), 1)
-        in_log = len(pulls) ** 2 * Estimate.of(self.uniform, "snips").row_variance
-        share = in_log / (self.rewards.variance * (1 / pulls).sum())
-        # DM's spread over runs is that of what they learnt, without the noise of scoring it.
-        run = Estimate.of(totals, "dr").run_variance
-        variance = SHARED * share * np.clip(Estimate.of(totals, "dm").run_variance, run / 20, run)
-        if self.timed:
-            rate = totals.total(ACCEPTED) / np.maximum(totals.total(WEIGHT), 1)
-            overlap = rate * totals.total("weight²") / np.maximum(totals.total(WEIGHT), 1)
-            variance += IN_STEP * np.minimum(overlap * run, noise / 4)
-        return float(np.minimum(variance, CEILING * noise))
-
-    def odd_start(self, value: float, summary: Summary) -> tuple[float, float]:
-        """How far one more replicate with an unusual start would raise the value, and lower it.
-
-        A learner that misjudges the actions early plays the wrong one until it tries the others
-        again. That is rare enough for every replicate to miss it.
-        """
-        plays, late_plays = (summary.plays[:, first:].sum(axis=1) for first in (0, POINTS // 10))
-        replicates = len(plays)
-        if plays.mean() < 10 or self.rewards.variance == 0:
-            return 0.0, 0.0
-        early = np.median(plays - late_plays, axis=0)
-        late = np.median(late_plays, axis=0)
-        # As a share of the run, of which the early part is a tenth.
-        between_pulls = np.minimum(1 / np.maximum(late, 1), 0.1 / np.maximum(early - 1, 1))
-        dropped = ((late_plays == 0).mean(axis=0) >= 0.75) & (early >= 1)
-        wait = np.where(dropped, 1.0, RECOVERY_PULLS * between_pulls * (early + late >= 1))
-        # Pulls made at a steady rate come too late to prevent a misjudgement.
-        tried = np.maximum(early - late / 9 - np.sqrt(late / 9), 1)
-        gaps = np.nan_to_num(self.rewards.action_means - value)
-        # The jump shrinks where under two such replicates are to be expected. A run settles on an
-        # action only if it has misjudged all the better ones.
-        expected = replicates * np.exp(-tried * gaps**2 / (2 * self.rewards.variance))
-        better = np.argsort(np.argsort(-self.sign * self.rewards.action_means))
-        jumps = gaps * wait / replicates * np.sqrt(np.minimum(expected / 2, 1) / better.clip(1))
-        return float(jumps.max(initial=0.0)), float(-jumps.min(initial=0.0))
+    uniform: Totals  # uniform play, from which every learner starts
+    drifts: bool
+    keeps_means: bool  # whether the reward model is sure to keep each action's mean
 
     def allow(
-        self, estimate: Estimate, uniform: Estimate, summary: Summary, simulated: bool
+        self,
+        own: Estimate,
+        uniform: Estimate,
+        summary: Summary,
+        contextual: bool,
+        gap: float | None,
     ) -> Estimate:
-        """`uniform` is uniform play under the same estimator."""
-        # Luck that widens the gap over uniform play also makes the better actions easier to find.
-        gap = estimate.groups - uniform.groups
-        size = np.sqrt(self.variance(summary, simulated) / (gap @ gap)) if gap @ gap > 0 else 0.0
-        rise, fall = (0.0, 0.0) if simulated else self.odd_start(float(estimate.value), summary)
-        rise, fall = max(rise, float(estimate.rise)), max(fall, float(estimate.fall))
-        return replace(estimate, rise=rise, fall=fall, added=(size * gap,))
+        """`uniform` is by the same estimator. `gap` is the bracket's width, if there is one."""
+        lead = own.groups - uniform.groups
+        size = float(np.sqrt(lead @ lead))
+        steered = self._steered(size, uniform, summary, contextual)
+        if self.keeps_means and not (contextual or self.drifts):
+            # The noise of scoring a run is among the groups already, and DM has none of it.
+            own = replace(own, runs=Estimate.of(summary.overall, "dm").runs)
+        if gap is not None:  # each half of a bracket counts as two standard errors
+            steered = np.maximum(steered - gap / 4, 0)
+        else:
+            pulls = np.median(summary.plays.sum(axis=1), axis=0)
+            shared = np.maximum(self.shared_luck(pulls) * own.run_variance - steered**2, 0)
+            jumps = self.bad_start(float(own.value), pulls) / len(summary.plays)
+            rise, fall = np.maximum(own.rise, jumps.max()), np.maximum(own.fall, -jumps.min())
+            own = replace(own, hidden=own.hidden + shared, rise=rise, fall=fall)
+        return replace(own, groups=own.groups + lead * (steered / size if size > 0 else 0))
+
+    def _steered(self, size: float, uniform: Estimate, summary: Summary, contextual: bool) -> float:
+        """How far the log's luck moves what is learnt, where it moves the lead by `size`."""
+        plays = summary.plays.sum(axis=0)
+        plays = plays[plays.any(axis=1)]
+        if len(plays) == 0 or (actions := plays.shape[1]) == 1:
+            return 0.0
+        shares = plays / plays.sum(axis=1, keepdims=True)
+        if self.drifts:  # learning cannot be told from change, so go by how undecided it is
+            return float(size * (1 - (shares**2).sum(axis=1).mean()) / (1 - 1 / actions))
+        if contextual:
+            scores, rows = (summary.curve.total(x)[[-1, -1 - LATE]] for x in ("dr.score", "rows"))
+            whole, early = scores / np.where(rows > 0, rows, np.nan)
+            start = Estimate.of(self.uniform, "dr").value
+            return size * _response((whole - early) * (POINTS / LATE - 1), float(whole - start))
+        tilt = shares.mean(axis=0) - 1 / actions
+        late = shares[-LATE:].mean(axis=0) - shares.mean(axis=0)
+        # `size` also holds the noise of scoring, which steers nothing.
+        doubt = 1 / np.maximum(self.rewards.action_rows, 1)
+        variances = actions**2 * uniform.row_variance * doubt / doubt.sum()
+        return float(np.fmin(size, np.sqrt(tilt**2 @ variances))) * _response(
+            late @ tilt, tilt @ tilt
+        )
+
+    def shared_luck(self, pulls: Floats) -> float:
+        """The log's error in the actions' means, as a share of one replicate's error in them."""
+        in_log, in_run = (1 / np.maximum(x, 1) for x in (self.rewards.action_rows, pulls))
+        return min(in_log.sum() / in_run.sum(), 1)
+
+    def bad_start(self, value: float, pulls: Floats) -> Floats:
+        """For each action, what a run would gain by playing it for as long as it now shuns it.
+
+        A run that misjudges the actions early stays wrong until it tries the others again, and
+        that can be rare enough for every replicate to miss it.
+        """
+        wait, usual = (1 / np.maximum(x - 1, 1) for x in (pulls, pulls.mean()))
+        gaps = np.nan_to_num(self.rewards.action_means - value)
+        return gaps * np.maximum(wait - usual, 0) * (pulls >= 1)
+
+
+def _response(still_gaining: float, gained: float) -> float:
+    """Gaps that are 1% wider teach as much as 2% more steps, and at most 1% more than before."""
+    return float(np.clip(2 * still_gaining / gained, 0, 1)) if abs(gained) > 0 else 0.0
 
 
 def allow_roughly(estimate: Estimate) -> Estimate:

@@ -213,9 +213,9 @@ def _lift(board: Scoreboard, entry: Entry, blocked: bool) -> Document:
     return {
         "policy": entry.title,
         "estimator": board.lead,
-        **_difference(board.difference(lift)),
+        **_difference(board.lift(lift)),
         **_named("relative", board.relative(lift)),
-        **_named("total", board.difference(lift).times(board.horizon)),
+        **_named("total", board.lift(lift).times(board.horizon)),
         "sure": sure and entry.has_interval and not blocked,
     }
 

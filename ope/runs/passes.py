@@ -22,8 +22,8 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     fixed, benchmark, logger = score_fixed(plan, workers, sign)
     rewards, steering = Rewards.of(log, plan.survey), None
     if uniform := next((entry for policy, entry in fixed if isinstance(policy, Uniform)), None):
-        timed = plan.job.ordering.order == "time"
-        steering = Steering(rewards, uniform.summary.overall, timed, sign)
+        plain = not plan.job.model.contextual or settings.reward_model in (None, "linear")
+        steering = Steering(rewards, uniform.summary.overall, plan.drifts, plain)
     if plan.job.horizon.replayed:
         learnt = _replay(plan, workers)
     else:

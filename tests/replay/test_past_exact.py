@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-import ope
 import ope_datasets
 from ope.runs import deployment, splits
 from ope_datasets import Bernoulli, Drifting, Gaussian, Logistic
