@@ -24,6 +24,7 @@ class Rewards:
     event: float  # its mean height; NaN if the log shows none
     two_valued: bool
     limits: tuple[float, float]  # what no value can pass
+    variance: float
     rounding: float  # a gap below this may be arithmetic's alone
     action_means: Floats  # NaN where never logged
     action_rows: Floats  # effective
@@ -37,11 +38,13 @@ class Rewards:
             event = excess / total["events"] if total["events"] else np.nan
         two_valued = log.binary or bool(np.isclose(event, log.reward_max - floor, atol=0))
         limits = (0.0 if log.reward_min >= 0 else -np.inf, 1.0 if log.binary else np.inf)
+        first, second = total["w2r"] / total["w2"], total["w2r2"] / total["w2"]
+        variance = max(second - first**2, 0.0)
         weight = np.where(by_action["w"] > 0, by_action["w"], np.nan)
         means = by_action["wr"] / weight
         rounding = 1e-12 * max(abs(log.reward_min), abs(log.reward_max))
         rows = by_action["w"] ** 2 / np.maximum(by_action["w2"], np.finfo(float).tiny)
-        return cls(floor, event, two_valued, limits, rounding, means, rows)
+        return cls(floor, event, two_valued, limits, variance, rounding, means, rows)
 
     def events(self, totals: Totals, rows: Floats) -> tuple[Floats, Floats]:
         """How many of a policy's effective rows have an event, and how many have none."""

@@ -23,6 +23,7 @@ class Steering:
     uniform: Totals  # uniform play, from which every learner starts
     drifts: bool
     keeps_means: bool  # whether the reward model is sure to keep each action's mean
+    sign: float  # −1 for costs
 
     def allow(
         self,
@@ -44,9 +45,12 @@ class Steering:
         else:
             pulls = np.median(summary.plays.sum(axis=1), axis=0)
             shared = np.maximum(self.shared_luck(pulls) * own.run_variance - steered**2, 0)
-            jumps = self.bad_start(float(own.value), pulls) / len(summary.plays)
-            rise, fall = np.maximum(own.rise, jumps.max()), np.maximum(own.fall, -jumps.min())
-            own = replace(own, hidden=own.hidden + shared, rise=rise, fall=fall)
+            # As far as some replicate fell, their spread shows it already.
+            loss = self.bad_start(float(own.value), summary.plays)
+            loss += (self.sign * own.runs).min() / len(own.runs)
+            side = "fall" if self.sign > 0 else "rise"
+            worst = {side: np.maximum(getattr(own, side), loss)}
+            own = replace(own, hidden=own.hidden + shared, **worst)
         return replace(own, groups=own.groups + lead * (steered / size if size > 0 else 0))
 
     def _steered(self, size: float, uniform: Estimate, summary: Summary, contextual: bool) -> float:
@@ -77,15 +81,23 @@ class Steering:
         in_log, in_run = (1 / np.maximum(x, 1) for x in (self.rewards.action_rows, pulls))
         return min(in_log.sum() / in_run.sum(), 1)
 
-    def bad_start(self, value: float, pulls: Floats) -> Floats:
-        """For each action, what a run would gain by playing it for as long as it now shuns it.
+    def bad_start(self, value: float, plays: Floats) -> float:
+        """What the value would lose by one more replicate that settled on a worse action.
 
-        A run that misjudges the actions early stays wrong until it tries the others again, and
-        that can be rare enough for every replicate to miss it.
+        A run that misjudges the actions early stays wrong until it has tried them enough to tell
+        them apart, and that can be rare enough for every replicate to miss it.
         """
+        pulls, early = (np.median(plays[:, :end].sum(axis=1), axis=0) for end in (POINTS, 1))
+        gaps = np.nan_to_num(self.sign * (value - self.rewards.action_means))
+        evidence = gaps**2 / max(self.rewards.variance, np.finfo(float).tiny)  # from each pull
         wait, usual = (1 / np.maximum(x - 1, 1) for x in (pulls, pulls.mean()))
-        gaps = np.nan_to_num(self.rewards.action_means - value)
-        return gaps * np.maximum(wait - usual, 0) * (pulls >= 1)
+        wait = np.maximum(wait - usual, 0) * (pulls >= 1)
+        lasting = wait / np.clip(evidence, np.maximum(wait, np.finfo(float).tiny), 1)
+        # Pulls made at a steady rate come too late to prevent it. The chance is Chernoff's bound.
+        steady = (pulls - early) / (POINTS - 1)
+        tried = np.maximum(early - steady - np.sqrt(steady), 1)
+        chance = np.minimum(np.exp(-tried * evidence / 2), 1 / len(plays))
+        return float((gaps * lasting * chance).max())
 
 
 def _response(still_gaining: float, gained: float) -> float:

@@ -23,7 +23,7 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     rewards, steering = Rewards.of(log, plan.survey), None
     if uniform := next((entry for policy, entry in fixed if isinstance(policy, Uniform)), None):
         plain = not plan.job.model.contextual or settings.reward_model in (None, "linear")
-        steering = Steering(rewards, uniform.summary.overall, plan.drifts, plain)
+        steering = Steering(rewards, uniform.summary.overall, plan.drifts, plain, sign)
     if plan.job.horizon.replayed:
         learnt = _replay(plan, workers)
     else:
