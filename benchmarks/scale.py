@@ -45,11 +45,25 @@ def measure(title: str, world: str, rows: int, *runs: str) -> list[Cost]:
         for size in (20_000, rows):
             path = Path(folder, f"{size}.parquet")
             ope("generate", world, "-n", size, "--timed", "-o", path)
-            costs = [ope("evaluate", path, *flags.split()) for flags in runs]
+            costs = [ope("evaluate", path, "--horizon", "exact", *flags.split()) for flags in runs]
     for flags, cost in zip(runs, costs, strict=True):
         figures = f"{cost.cpu:.0f} | {cost.wall:.0f} | {cost.peak / 1e9:.2f}"
         print(f"| {rows // 10**6} million rows, {title} | `{flags}` | {figures} |", flush=True)
     return costs
+
+
+def deployment() -> Iterator[bool]:
+    """The default command, which also runs the learners for the log's full length."""
+    print("| Rows | CPU s | Wall s | Peak GB |\n|--:|--:|--:|--:|")
+    world, logger = "logistic:actions=20,features=5,rate=0.2", "adaptive:epsilon=0.1"
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (20_000, 200_000, 1_000_000):  # the first compiles
+            path = Path(folder, f"{size}.parquet")
+            ope("generate", world, "-n", size, "--logger", logger, "-o", path)
+            cost = ope("evaluate", path)
+            if size > 20_000:
+                print(f"| {size:,} | {cost.cpu:.0f} | {cost.wall:.0f} | {cost.peak / 1e9:.2f} |")
+                yield cost.peak < MOST_BYTES and cost.wall < 60 * size / 200_000
 
 
 def rows() -> Iterator[bool]:
@@ -77,4 +91,4 @@ def actions() -> Iterator[bool]:
 
 
 if __name__ == "__main__":
-    sys.exit(run_sections(rows, features, actions))
+    sys.exit(run_sections(deployment, rows, features, actions))

@@ -52,6 +52,9 @@ def frame() -> pl.DataFrame:
     return log.with_columns(pl.col("action").cast(pl.Int64))
 
 
+replay = partial(ope.evaluate, horizon="exact")  # the job that the other tools do
+
+
 def peers() -> Iterator[bool]:
     print(
         "| Policy | Other tools, rows per CPU second | ope, rows × replicates | Ratio | One run |"
@@ -59,8 +62,8 @@ def peers() -> Iterator[bool]:
     print("|---|---|--:|--:|--:|")
     for policy, tools in PEERS.items():
         theirs = [tool(policy, frame().head(rows)) for tool, rows in tools.items()]
-        ours, *others = timed(partial(ope.evaluate, frame(), [policy], jobs=1), *theirs, repeats=3)
-        (default,) = timed(partial(ope.evaluate, frame(), [policy]), repeats=3)
+        ours, *others = timed(partial(replay, frame(), [policy], jobs=1), *theirs, repeats=3)
+        (default,) = timed(partial(replay, frame(), [policy]), repeats=3)
         rates = {
             tool.__name__: n / each.cpu
             for (tool, n), each in zip(tools.items(), others, strict=True)
@@ -77,7 +80,7 @@ def peers() -> Iterator[bool]:
 
 
 def threads() -> Iterator[bool]:
-    one, two = timed(*(partial(ope.evaluate, frame(), jobs=jobs) for jobs in (1, 2)), repeats=3)
+    one, two = timed(*(partial(replay, frame(), jobs=jobs) for jobs in (1, 2)), repeats=3)
     print(
         f"The default policies take {one.wall:.2f} s on one thread and {two.wall:.2f} s on two: "
         f"{one.wall / two.wall:.2f}×."
@@ -90,7 +93,7 @@ def policies() -> Iterator[bool]:
     for name, kind in REGISTRY.items():
         if issubclass(kind, Learner):
             log = frame().head(ROWS // 5) if kind.contextual else frame()
-            (seconds,) = timed(partial(ope.evaluate, log, [name], jobs=1), repeats=1)
+            (seconds,) = timed(partial(replay, log, [name], jobs=1), repeats=1)
             print(f"| `{name}` | {len(log) * REPLICATES / seconds.cpu / 1e6:.2g} |", flush=True)
     yield from ()
 

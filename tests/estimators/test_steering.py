@@ -17,6 +17,7 @@ from ope.inference.summary import Totals
 from ope.replay.trace import POINTS
 from ope_datasets import Bernoulli
 
+THREE = Bernoulli((0.2, 0.5, 0.8))
 GROUPS, RUNS = 1000, 16
 SIGNS = np.resize([1.0, -1.0], GROUPS) / np.sqrt(GROUPS)  # of length 1
 UNIFORM = Estimate(0.5, 0.01 * np.resize([1, 1, -1, -1], GROUPS) * SIGNS, np.zeros(1), GROUPS)
@@ -97,7 +98,7 @@ def test_a_start_that_no_replicate_had():
     ("case", "horizon", "quantity"),
     [
         (replace(CASES["gaussian"], policies=("exp3", "uniform")), "exact", "difference"),
-        (Case(Bernoulli((0.3, 0.6)), 2000, policies=("exp3", "uniform")), "log", "difference"),
+        (Case(THREE, 2000, policies=("exp3:gamma=0.003", "uniform")), "log", "difference"),
         (replace(CASES["lock-in, rare"], policies=("epsilon-greedy:epsilon=0",)), "exact", "value"),
     ],
 )

@@ -115,3 +115,9 @@ def test_extrapolation_is_disowned_under_drift():
     log = ope_datasets.generate("drifting", 6000)
     assert "model-based" in codes(run(log, ["ucb1"], extrapolate=500, replicates=4))
     assert "model-based" not in codes(run(log, ["ucb1"], replicates=4))
+
+
+def test_tuning_counts_time_at_the_rate_of_the_whole_log(frame):
+    report = ope.tune(frame, "ucb:c=0.1|1", horizon="1h", replicates=4, jobs=1).to_dict()
+    assert report["replay"]["horizon"] == 3600
+    assert report["replay"]["seconds"] == pytest.approx(3600, rel=0.01)

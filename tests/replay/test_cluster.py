@@ -36,7 +36,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"order": "shuffle", "features": "x*", "warm_start": 0.1, "delay": 5}]
+    "options",
+    [{}, {"horizon": "2x"}, {"order": "shuffle", "features": "x*", "warm_start": 0.1, "delay": 5}],
 )
 def test_the_numbers_are_those_of_a_local_run(client, folder, options):
     assert run(folder, scheduler=client, **options) == run(folder, **options)

@@ -187,3 +187,11 @@ def test_lifts_are_also_relative_and_total():
     error = np.sqrt((3 * slopes**2 @ variances + between) / 20_000)
     assert lift["relative"] == pytest.approx(0.4, abs=4 * error)
     assert lift["relative_high"] - lift["relative_low"] == pytest.approx(3.92 * error, rel=0.1)
+
+
+def test_no_lift_loses_more_than_the_logger_earned():
+    log = ope_datasets.generate(Bernoulli((0.01,) * 8), 3000, "adaptive:epsilon=0.02")
+    report = run(log, ["epsilon-greedy", "uniform"], horizon="log")
+    for lift in report["lifts"]:
+        assert lift["relative_low"] >= -1
+        assert lift["low"] >= -report["log"]["logged_value_high"]
