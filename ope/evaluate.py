@@ -1,6 +1,7 @@
 """The pipeline: read, examine, plan, run, decide, report."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from ope.data import open_log
@@ -8,6 +9,7 @@ from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import hold_gate
 from ope.diagnostics.examine import Examined, examine
 from ope.diagnostics.replays import check_reach
+from ope.errors import LimitError
 from ope.report.document import Document, build_document
 from ope.report.outputs import check_outputs, deliver
 from ope.report.report import Report
@@ -37,15 +39,22 @@ def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **option
     return deliver(Report(document, inputs), settings)
 
 
-def assess(request: Request, examined: Examined, workers: Threads) -> Document:
+def assess(
+    request: Request, examined: Examined, workers: Threads, thinning: float = 1.0
+) -> Document:
+    """`thinning` is the rows of traffic for each of the log's, if that is a part of one."""
     log, survey, caveats = examined
     policies, settings = (request.policies, request.benchmark), request.settings
-    plan = make_plan(log, survey, *policies, settings, examined.drifts, request.default_steps)
+    plan = make_plan(
+        log, survey, *policies, settings, examined.drifts, request.default_steps, thinning
+    )
     board = run_passes(plan, workers)
     main, deployment = Answer.of(plan, board, caveats, log.rows), None
     if settings.horizon is None and fits_budget(plan):
-        deployment = Answer.of(*at_full_length(plan, workers, board), caveats, log.rows)
+        with suppress(LimitError):  # it was not asked for, so it must not cost the replay's answer
+            deployment = Answer.of(*at_full_length(plan, workers, board), caveats, log.rows)
     gate = hold_gate(board, caveats + main.caveats, settings)
     extrapolated = extrapolate(plan, workers, board)
-    findings = Findings(main, deployment, extrapolated, gate, caveats + check_reach(plan))
+    reach = check_reach(plan, deployed=deployment is not None)
+    findings = Findings(main, deployment, extrapolated, gate, caveats + reach)
     return build_document(request.source, log, findings)

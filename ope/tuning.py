@@ -60,6 +60,7 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
             quick,
             whole.drifts,
             request.default_steps,
+            log.rows / choosing.rows,
         )
         board = run_passes(plan, workers)
 
@@ -79,7 +80,8 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
                 if len(grid) > 1
             ]
         examined = Examined(reporting, survey(reporting), caveats)
-        document = assess(replace(request, policies=_distinct(winners)), examined, workers)
+        request = replace(request, policies=_distinct(winners))
+        document = assess(request, examined, workers, log.rows / reporting.rows)
     for answer in (document["replay"], document["deployment"]):
         if answer and answer["seconds"]:  # rows arrive at the whole log's rate, not the half's
             answer["seconds"] *= reporting.rows / log.rows

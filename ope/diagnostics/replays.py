@@ -3,7 +3,7 @@
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.support import check_events, check_hindsight, check_support, check_unit_count
 from ope.inference.scoreboard import FEWEST_REPLICATES, Entry, Scoreboard
-from ope.runs.deployment import fits_budget, is_blind
+from ope.runs.deployment import is_blind
 from ope.runs.plan import Plan
 from ope.settings.horizon import EXACT
 
@@ -30,7 +30,7 @@ def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
         caveats += [*_check_horizon(plan), *_check_replicates(plan)]
     if plan.outlasts_drift:
         message = (
-            f"Rewards change within the log, so its {log.rows:,} rows cannot tell what "
+            f"Rewards change within the log, so its {plan.traffic:,} rows cannot tell what "
             f"{board.horizon:,} steps would earn, and no policy gets an interval. The values "
             "stretch the log's own changes over that time. Use --horizon log, or a shorter one."
         )
@@ -43,14 +43,14 @@ def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
     return caveats
 
 
-def check_reach(plan: Plan) -> list[Caveat]:
+def check_reach(plan: Plan, deployed: bool) -> list[Caveat]:
     """What the run as a whole could not reach."""
     caveats = _unsimulated(plan, True) if plan.settings.extrapolate else []
     horizon, log, asked = plan.job.horizon, plan.job.log, plan.settings.horizon
     short = horizon.replayed and SHORT * horizon.exact_steps + SHORT <= log.rows
     if plan.learners and short and asked in (None, EXACT):
         remedy = "--horizon log gives the answer for the log's full length."
-        if asked is None and fits_budget(plan):
+        if deployed:
             remedy = f"The answer for all {log.rows:,} steps does not rest on it."
         message = (
             f"Exact replay lasts only {horizon.exact_steps:,} step(s) on {log.rows:,} rows, as "

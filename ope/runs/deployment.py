@@ -43,13 +43,14 @@ def deploy_learners(plan: Plan, workers: Threads, extrapolating: bool = False) -
         return []
     job, settings = plan.job, plan.settings
     deployments = plan.deploy()
-    check_memory(deployments, 2 * workers.jobs + 1)
+    count = -(-settings.replicates // 2)
+    check_memory(deployments, 1 + min(workers.jobs, count) * (2 if job.holdout else 1))
     methods = ["model" if extrapolating else method_for(plan, each) for each in plan.learners]
     fitting = None
     if _simulator_reads_features(plan, extrapolating):
         fitting = Fitting.of(job.log, settings.reward_model, job.seed)
     splitting = Splitting(job, deployments, methods, fitting, plan.drifts)
-    splits = workers.split(splitting, -(-settings.replicates // 2))
+    splits = workers.split(splitting, count)
     varied = settings.replicates >= FEWEST_REPLICATES and not plan.outlasts_drift
 
     entries = []

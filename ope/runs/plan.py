@@ -31,15 +31,21 @@ class Plan:
     benchmark: Policy | str
     setup: Setup
     drifts: bool  # whether the rewards were found to change over time
+    thinning: float = 1.0  # rows of traffic for each of the log's, which may be a part of one
 
     @property
     def learners(self) -> list[Learner]:
         return [each for each in (*self.policies, self.benchmark) if isinstance(each, Learner)]
 
     @property
+    def traffic(self) -> int:
+        """The decisions that were made in the time that the scored rows cover."""
+        return round(self.job.log.rows * self.thinning)
+
+    @property
     def outlasts_drift(self) -> bool:
         """Rewards that changed within the log may do anything after its end."""
-        return self.drifts and self.job.horizon.steps > self.job.log.rows
+        return self.drifts and self.job.horizon.steps > self.traffic
 
     def deploy(self) -> list[Deployment]:
         delay, batch = self.job.delays.longest, self.settings.batch
@@ -48,7 +54,9 @@ class Plan:
     def lasting(self, steps: int) -> "Plan":
         """The same past replay, with no frozen copies."""
         horizon = beyond_replay(self.job.log, steps)
-        delays = _delays(self.job.log, self.survey, self.settings, horizon, self.drifts)
+        delays = _delays(
+            self.job.log, self.survey, self.settings, horizon, self.drifts, self.traffic
+        )
         job = replace(self.job, horizon=horizon, delays=delays, holdout=0.0)
         return replace(self, job=job, setup=replace(self.setup, horizon=steps))
 
@@ -70,6 +78,7 @@ def make_plan(
     settings: Settings,
     drifts: bool = False,
     default_steps: int | None = None,
+    thinning: float = 1.0,
 ) -> Plan:
     """`default_steps` are replayed where no horizon was asked for."""
     order = order_for(log, settings)
@@ -84,9 +93,9 @@ def make_plan(
     horizon = _horizon(log, surveyed, settings, learners, default_steps)
     reads_features = any(each.contextual for each in learners)
     setup = setup_for(log, horizon.steps, settings.reward_range, contextual=reads_features)
-    delays = (
-        _delays(log, surveyed, settings, horizon, drifts) if learners else Delays(settings.delay)
-    )
+    delays = Delays(settings.delay)
+    if learners:
+        delays = _delays(log, surveyed, settings, horizon, drifts, round(log.rows * thinning))
     sizes = len(log.segments), len(log.actions)
     scoring = Scoring.of(settings.estimators, log.min_propensity, *sizes)
     if learners:
@@ -111,7 +120,7 @@ def make_plan(
         holdout=settings.holdout,
         seed=settings.seed,
     )
-    return Plan(job, surveyed, settings, policies, benchmark, setup, drifts)
+    return Plan(job, surveyed, settings, policies, benchmark, setup, drifts, thinning)
 
 
 def _horizon(
@@ -136,13 +145,13 @@ def _horizon(
 
 
 def _delays(
-    log: Log, surveyed: Survey, settings: Settings, horizon: Horizon, drifts: bool
+    log: Log, surveyed: Survey, settings: Settings, horizon: Horizon, drifts: bool, traffic: int
 ) -> Delays:
     """A run that follows the log's time spreads its steps over that; others have one for a row."""
     if not log.has_reward_time:
         return Delays(settings.delay)
-    follows = horizon.replayed or (drifts and horizon.steps < log.rows)
-    steps = horizon.steps if follows else log.rows
+    follows = horizon.replayed or (drifts and horizon.steps < traffic)
+    steps = horizon.steps if follows else traffic
     return Delays.from_reward_times(log, surveyed.timeline, steps, endless=not horizon.replayed)
 
 

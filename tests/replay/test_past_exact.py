@@ -1,10 +1,14 @@
 """Learners at horizons that exact replay cannot reach, against live simulation."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 
+import ope
 import ope_datasets
+from ope.limits import MAX_STATE_BYTES
 from ope.runs import deployment, splits
 from ope_datasets import Bernoulli, Drifting, Gaussian, Logistic
 from reading import codes, holds, one, result, run
@@ -195,3 +199,43 @@ def test_no_lift_loses_more_than_the_logger_earned():
     for lift in report["lifts"]:
         assert lift["relative_low"] >= -1
         assert lift["low"] >= -report["log"]["logged_value_high"]
+
+
+def with_states_of(size, monkeypatch):
+    """Past exact replay, each copy of a learner counts as this many bytes more."""
+    monkeypatch.setattr(deployment, "check_memory", partial(deployment.check_memory, besides=size))
+
+
+def test_idle_threads_take_no_memory(monkeypatch):
+    with_states_of(MAX_STATE_BYTES // 32, monkeypatch)  # as much as the default replay may hold
+    assert run(ope_datasets.generate(THREE, 600), ["ucb1"], jobs=64)["deployment"]["horizon"] == 600
+
+
+def test_a_deployment_too_large_for_memory_leaves_the_default_run_its_replay(monkeypatch):
+    with_states_of(MAX_STATE_BYTES, monkeypatch)
+    frame = ope_datasets.generate(Bernoulli(tuple(np.linspace(0.3, 0.7, 20))), 600)
+    report = run(frame, ["ucb1"])
+    assert report["deployment"] is None
+    assert result(report, "ucb1")["method"] == "replay"
+    assert "--horizon log" in one(report["warnings"], code="short-horizon")["message"]
+    with pytest.raises(ope.LimitError, match="would need about"):
+        run(frame, ["ucb1"], horizon="log")
+
+
+def test_tuning_counts_time_by_the_whole_log():
+    rng, second = np.random.default_rng(0), np.arange(3000)
+    action = rng.integers(2, size=3000)
+    reward = rng.random(3000) < np.where((second < 1500) == action, 0.8, 0.2)
+    columns = {"action": action, "reward": 1.0 * reward, "ts": second, "known": second + 100}
+    options = {"propensity": 0.5, "time": "ts", "reward_time": "known", "features": "none"}
+
+    def tuned(horizon):
+        grid = ["ucb1:pending=true|false"]
+        return ope.tune(pl.DataFrame(columns), grid, horizon=horizon, jobs=1, **options).to_dict()
+
+    report = tuned("log")
+    assert "drift" in codes(report)
+    assert "no-interval" not in codes(report)
+    # A row comes each second, of which either half holds every other one.
+    assert report["replay"]["longest_delay"] == pytest.approx(100, rel=0.35)
+    assert "its 3,000 rows" in one(tuned("2x")["warnings"], code="no-interval")["message"]
