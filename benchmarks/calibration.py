@@ -23,6 +23,7 @@ from calibration_cases import CASES, Case
 from calibration_worlds import draw_cases
 
 HORIZONS = ("log", "exact")
+ROUNDING = 1e-12  # two policies that play alike differ by no more
 EXEMPTING = {"few-events", "low-support"}  # these say that an interval is only rough
 
 
@@ -94,7 +95,11 @@ def summarise(found: list[tuple[Any, ...]], truth: dict[tuple[str, str], float])
     known = pl.Series("truth", [truth[row[:2]] for row in found])
     error = (pl.col("estimate") - pl.col("truth")).pow(2).mean().sqrt()
     # No interval misleads nobody, and counts as one that holds; it is also marked rough.
-    held = pl.col("truth").is_between(pl.col("low"), pl.col("high")).fill_null(True)
+    held = (
+        pl.col("truth")
+        .is_between(pl.col("low") - ROUNDING, pl.col("high") + ROUNDING)
+        .fill_null(True)
+    )
     return (
         intervals.with_columns(known)
         .group_by("quantity", "subject", maintain_order=True)
@@ -103,7 +108,8 @@ def summarise(found: list[tuple[Any, ...]], truth: dict[tuple[str, str], float])
             error=error,
             coverage=held.mean(),
             # A figure that is found without error, such as the best action's regret, has no ideal.
-            width=(pl.col("high") - pl.col("low")).mean() / (3.92 * error.replace(0, None)),
+            width=(pl.col("high") - pl.col("low")).mean()
+            / pl.when(error > ROUNDING).then(3.92 * error),
             rough=(pl.col("rough") | pl.col("low").is_null()).mean(),
             named=pl.col("named").mean(),
         )

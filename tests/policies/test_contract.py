@@ -242,3 +242,15 @@ def test_replay_agrees_with_simulation(name, delay, batch):
         error = math.hypot(values.std() / math.sqrt(len(values)), truth["value_se"])
         assert error < 0.015
         assert values.mean() == approx(truth["value"], abs=4 * error)
+
+
+@learners
+def test_a_run_past_exact_replay_agrees_with_simulation(name):
+    world = ope_datasets.Logistic(actions=3, features=2, action_features=1, availability=0.9)
+    terms = {"horizon": 3000, "reward_range": (0, 1), "jobs": 1}
+    options = ope_datasets.log_options(world) | terms | {"estimators": "dr", "confidence": 0.999}
+    log = ope_datasets.generate(world, 6000, "contextual")
+    row = ope.evaluate(log, [SIMULATED[name]], **options).results.row(0, named=True)
+    truth = ope_datasets.simulate(world, SIMULATED[name], replicates=20, **terms).results["value"]
+    assert row["method"] != "replay"
+    assert row["value_low"] < truth[0] < row["value_high"] < row["value_low"] + 0.2
