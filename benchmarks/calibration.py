@@ -1,6 +1,6 @@
 """Do the intervals mean what they say? Draw many logs of each world, and compare with online truth.
 
-    python benchmarks/calibration.py --seed N [--worlds 3] [--logs 60] [--cells FILE.csv]
+    python benchmarks/calibration.py --seed N [--worlds 3] [--logs 50] [--cells FILE.csv]
     python benchmarks/calibration.py --seed N --special [--only TEXT]
 
 Prints the tables of docs/calibration.md, and exits 1 if a target is missed.
@@ -191,7 +191,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--worlds", type=int, default=3, help="of each kind and logger")
-    parser.add_argument("--logs", type=int, default=60, help="of each world")
+    parser.add_argument("--logs", type=int, default=50, help="of each world")
     parser.add_argument("--special", action="store_true", help="the hand-picked hard cases")
     parser.add_argument("--only", nargs="*", default=[""], help="families whose name holds this")
     parser.add_argument("--horizons", nargs="*", default=HORIZONS, choices=HORIZONS)

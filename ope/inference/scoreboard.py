@@ -10,7 +10,7 @@ from ope.inference.benchmark import Contenders
 from ope.inference.bracket import Bracket, Figure
 from ope.inference.estimate import Estimate, Interval
 from ope.inference.rewards import Rewards, effective_rows
-from ope.inference.steering import Steering, allow_roughly
+from ope.inference.steering import Split, Steering, allow_roughly
 from ope.inference.summary import ACCEPTED, Summary, Totals
 from ope.numerics.arrays import Floats
 from ope.policies.base import Learner, Policy
@@ -99,8 +99,8 @@ class Scoreboard:
     def of(self, entry: Entry, estimator: str) -> Figure:
         return _bracketed(entry, lambda end: self._of(end, estimator))
 
-    def _gap(self, entry: Entry) -> float | None:
-        """The width of the bracket that this entry is an end of."""
+    def _split(self, entry: Entry) -> Split | None:
+        """Of the bracket that this entry is an end of."""
         if entry.method == "replay":
             return None
         whole = next(x for x in (*self.entries, self.benchmark.entry) if entry in (x, x.in_sample))
@@ -108,7 +108,7 @@ class Scoreboard:
         held_out, in_sample = (
             self.estimate(x.summary.overall, "dr") for x in (whole, whole.in_sample)
         )
-        return float(np.abs(in_sample.value - held_out.value))
+        return Split(float(np.abs(in_sample.value - held_out.value)), self.horizon)
 
     def _of(self, entry: Entry, estimator: str) -> Estimate:
         key = id(entry), estimator
@@ -119,7 +119,7 @@ class Scoreboard:
             if isinstance(entry.policy, Learner) and self.steering and estimator != "dm":
                 uniform = self.estimate(self.steering.uniform, estimator)
                 estimate = self.steering.allow(
-                    estimate, uniform, entry.summary, entry.policy.contextual, self._gap(entry)
+                    estimate, uniform, entry.summary, entry.policy, self._split(entry)
                 )
             if entry is self.benchmark.entry and self.benchmark.unsettled:
                 # Each fold's luck both picks for the others and is scored, at worst doubling it.

@@ -5,6 +5,7 @@ faster. docs/method.md derives each term.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,17 @@ from ope.inference.estimate import Estimate
 from ope.inference.rewards import Rewards
 from ope.inference.summary import Summary, Totals
 from ope.numerics.arrays import Floats
+from ope.policies.base import Learner
 from ope.replay.trace import POINTS
 
 LATE = POINTS // 4  # the points that stand for the end of a run
+
+
+class Split(NamedTuple):
+    """Of runs on halves of the log."""
+
+    gap: float  # between the held-out score and the in-sample one
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -30,27 +39,33 @@ class Steering:
         own: Estimate,
         uniform: Estimate,
         summary: Summary,
-        contextual: bool,
-        gap: float | None,
+        learner: Learner,
+        split: Split | None,
     ) -> Estimate:
-        """`uniform` is by the same estimator. `gap` is the bracket's width, if there is one."""
+        """`uniform` is by the same estimator."""
         lead = own.groups - uniform.groups
         size = float(np.sqrt(lead @ lead))
-        steered = self._steered(size, uniform, summary, contextual)
-        if self.keeps_means and not (contextual or self.drifts):
+        steered = self._steered(size, uniform, summary, learner.contextual)
+        if self.keeps_means and not (learner.contextual or self.drifts):
             # The noise of scoring a run is among the groups already, and DM has none of it.
             own = replace(own, runs=Estimate.of(summary.overall, "dm").runs)
-        if gap is not None:  # each half of a bracket counts as two standard errors
-            steered = np.maximum(steered - gap / 4, 0)
+        plays, runs, covered, shared = summary.plays, len(summary.plays), 0.0, 0.0
+        if split:  # each half of a bracket counts as two standard errors
+            runs, covered = 2 * runs, split.gap / 4
+            plays = plays * split.steps / max(plays.sum() / len(plays), 1)  # they are a sample
+            steered = np.maximum(steered - covered, 0)
         else:
-            pulls = np.median(summary.plays.sum(axis=1), axis=0)
-            shared = np.maximum(self.shared_luck(pulls) * own.run_variance - steered**2, 0)
-            # As far as some replicate fell, their spread shows it already.
-            loss = self.bad_start(float(own.value), summary.plays)
-            loss += (self.sign * own.runs).min() / len(own.runs)
-            side = "fall" if self.sign > 0 else "rise"
-            worst = {side: np.maximum(getattr(own, side), loss)}
-            own = replace(own, hidden=own.hidden + shared, **worst)
+            share = self.shared_luck(
+                np.median(plays.sum(axis=1), axis=0), learner.importance_weighted
+            )
+            shared = np.maximum(share * own.run_variance - steered**2, 0)
+        # As far as some replicate fell, their spread shows it already.
+        seen = (self.sign * own.runs).min() / len(own.runs)
+        loss = self.bad_start(float(own.value), plays, runs) + seen - covered
+        side = "fall" if self.sign > 0 else "rise"
+        own = replace(
+            own, hidden=own.hidden + shared, **{side: np.maximum(getattr(own, side), loss)}
+        )
         return replace(own, groups=own.groups + lead * (steered / size if size > 0 else 0))
 
     def _steered(self, size: float, uniform: Estimate, summary: Summary, contextual: bool) -> float:
@@ -76,12 +91,14 @@ class Steering:
             late @ tilt, tilt @ tilt
         )
 
-    def shared_luck(self, pulls: Floats) -> float:
+    def shared_luck(self, pulls: Floats, weighted: bool) -> float:
         """The log's error in the actions' means, as a share of one replicate's error in them."""
         in_log, in_run = (1 / np.maximum(x, 1) for x in (self.rewards.action_rows, pulls))
+        if weighted:  # then how often each action was logged steers it too, in every row it meets
+            return min(pulls**2 @ in_log / max(pulls.sum(), 1), 1)
         return min(in_log.sum() / in_run.sum(), 1)
 
-    def bad_start(self, value: float, plays: Floats) -> float:
+    def bad_start(self, value: float, plays: Floats, runs: int) -> float:
         """What the value would lose by one more replicate that settled on a worse action.
 
         A run that misjudges the actions early stays wrong until it has tried them enough to tell
@@ -91,12 +108,12 @@ class Steering:
         gaps = np.nan_to_num(self.sign * (value - self.rewards.action_means))
         evidence = gaps**2 / max(self.rewards.variance, np.finfo(float).tiny)  # from each pull
         wait, usual = (1 / np.maximum(x - 1, 1) for x in (pulls, pulls.mean()))
-        wait = np.maximum(wait - usual, 0) * (pulls >= 1)
+        wait = np.maximum(wait - usual, 0) * (pulls.mean() >= 1)
         lasting = wait / np.clip(evidence, np.maximum(wait, np.finfo(float).tiny), 1)
         # Pulls made at a steady rate come too late to prevent it. The chance is Chernoff's bound.
         steady = (pulls - early) / (POINTS - 1)
         tried = np.maximum(early - steady - np.sqrt(steady), 1)
-        chance = np.minimum(np.exp(-tried * evidence / 2), 1 / len(plays))
+        chance = np.minimum(np.exp(-tried * evidence / 2), 1 / runs)
         return float((gaps * lasting * chance).max())
 
 

@@ -103,6 +103,7 @@ class Learner(Policy):
     # False promises that the probabilities depend on nothing but the state, the step and what
     # is available. They are then computed once a step, not once a row.
     contextual: ClassVar[bool] = False
+    importance_weighted: ClassVar[bool] = False  # it divides rewards by their probability
     restart: int | None = None
 
     def __post_init__(self) -> None:

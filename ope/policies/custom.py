@@ -52,6 +52,10 @@ class PythonLearner(Learner):
     def contextual(self) -> bool:  # type: ignore[override]
         return bool(getattr(self.prototype, "contextual", True))
 
+    @property
+    def importance_weighted(self) -> bool:  # type: ignore[override]
+        return bool(getattr(self.prototype, "importance_weighted", True))
+
     @classmethod
     def defaults(cls) -> dict[str, Any]:
         return Learner.defaults()  # the object checks its own arguments

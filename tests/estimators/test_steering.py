@@ -8,11 +8,12 @@ import pytest
 from pytest import approx
 
 import calibration
+import ope
 from calibration_cases import CASES, Case
 from ope.inference.estimate import Estimate
 from ope.inference.moments import Moments
 from ope.inference.rewards import Rewards
-from ope.inference.steering import Steering
+from ope.inference.steering import Split, Steering
 from ope.inference.summary import Totals
 from ope.replay.trace import POINTS
 from ope_datasets import Bernoulli
@@ -30,7 +31,7 @@ def totals(**sums):
     return Totals(moments, moments)
 
 
-def allowed(plays, lead=0.001, spread=0.0, gap=None, contextual=False, curve=None, **given):
+def allowed(plays, lead=0.001, spread=0.0, gap=None, learner=None, curve=None, **given):
     """Two actions with means of 0.4 and 0.6, a variance of 0.25 and 4,000 rows each."""
     rewards = Rewards(0, 1, True, (0, 1), 0.25, 0, np.array([0.4, 0.6]), np.full(2, 4000.0))
     start = totals(**{"dr.score": [0.5], "rows": [1.0]})
@@ -39,7 +40,8 @@ def allowed(plays, lead=0.001, spread=0.0, gap=None, contextual=False, curve=Non
     own = Estimate(0.55, UNIFORM.groups + lead * SIGNS, runs, GROUPS)
     model = totals(**{"dm.score": 0.55 + runs / 10, "rows": np.ones(RUNS)})
     summary = SimpleNamespace(plays=np.stack([plays] * RUNS), curve=curve, overall=model)
-    return steering.allow(own, UNIFORM, summary, contextual, gap)
+    split = None if gap is None else Split(gap, plays.sum())
+    return steering.allow(own, UNIFORM, summary, learner or ope.UCB1(), split)
 
 
 def lead_of(estimate):
@@ -60,7 +62,7 @@ def test_a_contextual_learner_is_judged_by_its_curve():
     steps = np.arange(1.0, POINTS + 1)[:, None]
     earned = np.where(steps <= 30, 0.6, 0.64).cumsum(axis=0)  # a mean of 0.61
     curve = totals(**{"dr.score": earned, "rows": steps})
-    found = lead_of(allowed(EVEN, contextual=True, curve=curve))
+    found = lead_of(allowed(EVEN, learner=ope.LinUCB(), curve=curve))
     assert found == approx(0.001 * (1 + 2 * 0.03 / 0.11))
 
 
@@ -79,6 +81,13 @@ def test_replicates_share_the_luck_of_the_rows_that_they_share():
     assert allowed(EVEN, spread=0.03, gap=0.0).hidden == 0
 
 
+def test_a_learner_that_weighs_rewards_shares_the_luck_of_its_favourite():
+    plays, run = np.tile([5.0, 45.0], (POINTS, 1)), 0.03**2 * 16 / 15
+    weighing, plain = (allowed(plays, spread=0.03, learner=x) for x in (ope.Exp3(), ope.UCB1()))
+    assert weighing.hidden == approx(run * (0.1 * 200 + 0.9 * 1800) / 4000)
+    assert plain.hidden == approx(run * (2 / 4000) / (1 / 200 + 1 / 1800))
+
+
 def test_the_noise_of_scoring_is_counted_once():
     assert allowed(EVEN, spread=0.03, keeps_means=True).runs.max() == approx(0.003 / 16)
 
@@ -88,6 +97,7 @@ def test_a_start_that_no_replicate_had():
     greedy[0, 0] = 1
     assert allowed(greedy).fall == approx(0.15 / 16, rel=0.01)
     assert allowed(greedy, spread=0.1).fall == approx(0.05 / 16, rel=0.01)
+    assert allowed(greedy, gap=0.004).fall == approx(0.15 / 32 - 0.001, rel=0.01)
     assert allowed(EVEN).fall == 0
     assert allowed(greedy[:, ::-1], sign=-1.0).rise == approx(0.05 / 16, rel=0.03)
     greedy[0, 0] = 300  # tried so often at the start that it cannot be misjudged

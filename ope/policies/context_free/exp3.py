@@ -30,6 +30,8 @@ class Exp3(Learner):
 
     gamma: float | None = None
 
+    importance_weighted = True
+
     def check(self) -> None:
         self.require(self.gamma is None or 0 < self.gamma <= 1, "gamma", "above 0 and at most 1")
 
