@@ -58,7 +58,7 @@ class Steering:
             share = self.shared_luck(
                 np.median(plays.sum(axis=1), axis=0), learner.importance_weighted
             )
-            shared = np.maximum(share * own.run_variance - steered**2, 0)
+            shared = float(np.maximum(share * own.run_variance - steered**2, 0))
         # As far as some replicate fell, their spread shows it already.
         seen = (self.sign * own.runs).min() / len(own.runs)
         loss = self.bad_start(float(own.value), plays, runs) + seen - covered
@@ -95,7 +95,7 @@ class Steering:
         """The log's error in the actions' means, as a share of one replicate's error in them."""
         in_log, in_run = (1 / np.maximum(x, 1) for x in (self.rewards.action_rows, pulls))
         if weighted:  # then how often each action was logged steers it too, in every row it meets
-            return min(pulls**2 @ in_log / max(pulls.sum(), 1), 1)
+            return min(float(pulls**2 @ in_log / max(pulls.sum(), 1)), 1)
         return min(in_log.sum() / in_run.sum(), 1)
 
     def bad_start(self, value: float, plays: Floats, runs: int) -> float:
