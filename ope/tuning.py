@@ -82,9 +82,6 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         examined = Examined(reporting, survey(reporting), caveats)
         request = replace(request, policies=_distinct(winners))
         document = assess(request, examined, workers, log.rows / reporting.rows)
-    for answer in (document["replay"], document["deployment"]):
-        if answer and answer["seconds"]:  # rows arrive at the whole log's rate, not the half's
-            answer["seconds"] *= reporting.rows / log.rows
     document["log"]["notes"].append(
         f"Parameters were chosen on {choosing.rows:,} other rows of the log's {log.rows:,}."
     )

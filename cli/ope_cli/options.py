@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from ope.settings.columns import LogOptions
+from ope.settings.flags import flag_name
 from ope.settings.run import Settings
 
 # Help shows a panel where its first flag comes, so what most runs need goes first.
@@ -39,7 +40,7 @@ def _parameter(key: str, text: str | None, panels: bool) -> inspect.Parameter:
         has_default = default not in (None, ()) and flag.metavar and not flag.repeatable
         text = f"{flag.help} Default: {default}." if has_default else flag.help
     option = typer.Option(
-        *flag.names or ["--" + key.replace("_", "-")],
+        *flag.names or [flag_name(key)],
         help=text,
         metavar=flag.metavar or " ",  # or a switch would seem to take a value
         show_default=False,

@@ -86,6 +86,10 @@ class Log:
         return tuple(column for family in self._features.families for column in family.columns)
 
     @property
+    def has_features(self) -> bool:
+        return bool(self.features or self.action_feature_columns)
+
+    @property
     def id_columns(self) -> tuple[str, ...]:
         """Unused columns that look like ids of users or sessions."""
         return self._features.cache.plan.id_columns

@@ -16,14 +16,11 @@ from ope.errors import LogError, SettingError
 from ope.io.source import Source
 from ope.limits import MAX_WEIGHT
 from ope.settings.columns import LogOptions
+from ope.settings.flags import flag_name
 
 OPTIONAL = ("time", "reward_time", "available", "weight", "unit", "by")
 ROLES = ("action", "reward", "propensity", *OPTIONAL)
 PROPENSITY_WORDS = ("uniform", "estimate")
-
-
-def flag(role: str) -> str:
-    return "--" + role.replace("_", "-")
 
 
 def is_none(value: object) -> bool:
@@ -63,7 +60,7 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
         elif role in OPTIONAL and is_none(value):
             found[role] = None
         else:
-            found[role] = find_column(str(value), columns, flag(role))
+            found[role] = find_column(str(value), columns, flag_name(role))
 
     notes: list[str] = []
     free = [column for column in columns if column not in found.values()]
@@ -116,13 +113,13 @@ def _guess(role: str, source: Source, free: list[str], notes: list[str]) -> str 
     if len(candidates) > 1:
         raise LogError(
             f"More than one column could be the {role}: {quoted(candidates)}. "
-            f"Choose with {flag(role)}."
+            f"Choose with {flag_name(role)}."
         )
     if not candidates and role in ("action", "reward"):
         cost = ", and add --cost if lower is better" if role == "reward" else ""
         raise LogError(
             f"No column of {source.name} has a usual name for the {role}. "
-            f"Name it with {flag(role)}{cost}. The columns are {quoted(source.schema)}."
+            f"Name it with {flag_name(role)}{cost}. The columns are {quoted(source.schema)}."
         )
     return candidates[0] if candidates else None
 
@@ -166,14 +163,15 @@ def _check(schema: pl.Schema, columns: dict[str, str]) -> None:
             fits, wanted = is_scalar(dtype), "one label"
         if not fits:
             raise LogError(
-                f"Column '{column}' holds {dtype}, and {flag(role)} needs {wanted} in each row. "
-                "Name another column, or reshape this one with --sql."
+                f"Column '{column}' holds {dtype}, and {flag_name(role)} needs {wanted} "
+                "in each row. Name another column, or reshape this one with --sql."
             )
     # Rows that are ordered, grouped or weighted by what was done or earned give biased values.
     for one, other in combinations(columns, 2):
         if one in ("action", "reward", "propensity") and columns[one] == columns[other]:
             raise SettingError(
-                f"{flag(one)} and {flag(other)} both name '{columns[one]}'. Give each its own."
+                f"{flag_name(one)} and {flag_name(other)} both name '{columns[one]}'. "
+                "Give each its own."
             )
     if "reward_time" in columns and "time" not in columns:
         raise SettingError("--reward-time needs the time of the action too. Name it with --time.")

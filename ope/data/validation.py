@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ope.data.roles import flag
 from ope.data.values import blank
 from ope.errors import LogError
 from ope.io.source import Source
 from ope.limits import MAX_REWARD, MAX_WEIGHT
+from ope.settings.flags import flag_name
 
 FOOTER = "If it is a totals row, leave it out with --skip-footer 1."
 _MANY = 20  # bad rows; so many follow some convention, and dropping them would bias the rest
@@ -131,4 +131,4 @@ def _convention(role: str, value: object) -> str:
         return "If such a cell means no reward, make it 0: in --sql, use coalesce(column, 0)."
     if role == "propensity" and isinstance(value, int | float) and 1 < value <= 100:
         return "If they are percentages, divide them by 100, in the log or with --sql."
-    return f"Name another column with {flag(role)}, or translate this one's values with --sql."
+    return f"Name another column with {flag_name(role)}, or translate this one's values with --sql."

@@ -19,13 +19,9 @@ FEWEST_UNITS = 30
 MOST_UNSUPPORTED = 0.03
 
 
-def effective_rows_by_action(survey: Survey) -> Floats:
-    return survey.totals["w"] ** 2 / np.maximum(survey.totals["w2"], np.finfo(float).tiny)
-
-
 def check_log_support(log: Log, survey: Survey) -> list[Caveat]:
     caveats = []
-    rows, names = effective_rows_by_action(survey), np.array(log.actions, dtype=object)
+    rows, names = survey.effective_rows, np.array(log.actions, dtype=object)
     kinds = {
         "never logged": rows == 0,
         f"worth under {RARE_ACTION_ROWS} rows once weighted": (rows > 0)

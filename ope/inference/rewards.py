@@ -43,8 +43,9 @@ class Rewards:
         weight = np.where(by_action["w"] > 0, by_action["w"], np.nan)
         means = by_action["wr"] / weight
         rounding = 1e-12 * max(abs(log.reward_min), abs(log.reward_max))
-        rows = by_action["w"] ** 2 / np.maximum(by_action["w2"], np.finfo(float).tiny)
-        return cls(floor, event, two_valued, limits, variance, rounding, means, rows)
+        return cls(
+            floor, event, two_valued, limits, variance, rounding, means, survey.effective_rows
+        )
 
     def events(self, totals: Totals, rows: Floats) -> tuple[Floats, Floats]:
         """How many of a policy's effective rows have an event, and how many have none."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ope.errors import SettingError
 from ope.settings.files import FileOptions
+from ope.settings.flags import flag_name
 
 DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -30,14 +31,10 @@ def check_applies(options: FileOptions, kind: str) -> None:
     for name, kinds in APPLIES.items():
         if getattr(options, name) is not None and kind not in kinds:
             remedy = "Leave it out" + (", and filter with --sql." if "skip" in name else ".")
-            raise SettingError(f"{_flag(name)} does not apply to {kind} input. {remedy}")
+            raise SettingError(f"{flag_name(name)} does not apply to {kind} input. {remedy}")
 
 
 def separator(options: FileOptions) -> str | None:
     """The character that --separator names."""
     text = options.separator
     return None if text is None else SEPARATORS.get(text, str(text))
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

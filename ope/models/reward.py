@@ -142,7 +142,7 @@ RewardModel = MeanModel | LinearModel | JointModel
 
 def has_named_features(log: Log) -> bool:
     """Guessed features may be outcomes in disguise, so no model reads them."""
-    return log.features_named and bool(log.features or log.action_feature_columns)
+    return log.features_named and log.has_features
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,11 @@ class Survey:
         return changed(self.clusters, lambda sums: sums.sum(axis=0))
 
     @property
+    def effective_rows(self) -> Floats:
+        """(Σ w)² / Σ w², by action."""
+        return self.totals["w"] ** 2 / np.maximum(self.totals["w2"], np.finfo(float).tiny)
+
+    @property
     def overall(self) -> Sums:
         return changed(self.totals, lambda sums: sums.sum(axis=0))
 

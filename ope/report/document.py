@@ -134,7 +134,7 @@ def _verdict(answer: Answer, of_log: list[Caveat]) -> Document:
 def _seconds(plan: Plan) -> float | None:
     """How long the horizon lasts at the log's own rate of rows."""
     seconds = plan.survey.timeline.seconds
-    return seconds and seconds * plan.job.horizon.steps / plan.job.log.rows
+    return seconds and seconds * plan.job.horizon.steps / plan.traffic
 
 
 def _named(name: str, interval: Interval) -> Document:
@@ -210,12 +210,13 @@ def _lift(board: Scoreboard, entry: Entry, blocked: bool) -> Document:
     lift = board.of(entry, board.lead) - board.logged
     # As for the gate: the best of several policies is flattered by having been picked.
     sure = any(gap.value > margin(gap, len(board.entries), [entry], board) for gap in (lift, -lift))
+    each_step = board.lift(lift)
     return {
         "policy": entry.title,
         "estimator": board.lead,
-        **_difference(board.lift(lift)),
+        **_difference(each_step),
         **_named("relative", board.relative(lift)),
-        **_named("total", board.lift(lift).times(board.horizon)),
+        **_named("total", each_step.times(board.horizon)),
         "sure": sure and entry.has_interval and not blocked,
     }
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ope.data import Log
-from ope.diagnostics.support import effective_rows_by_action
 from ope.inference.rewards import Rewards
 from ope.models.survey import Survey
 from ope.policies.base import Policy, spell
 from ope.runs.plan import Plan
+from ope.settings.flags import flag_name
 from ope.settings.run import INCIDENTAL, Settings
 
 WEIGHT_BINS = 20
@@ -40,7 +40,7 @@ def describe_support(log: Log, survey: Survey) -> dict[str, Any]:
         "action": log.actions,
         "rows": survey.rows,
         "events": survey.events,
-        "ess": effective_rows_by_action(survey),
+        "ess": survey.effective_rows,
         "mean_reward": Rewards.of(log, survey).action_means,
     }
     actions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -91,7 +91,7 @@ def command_for(verb: str, source: Any, settings: Settings) -> str:
         value, flag = getattr(settings, field.name), field.metadata["flag"]
         if field.name in INCIDENTAL or _text(value) == _text(field.default):
             continue
-        name = flag.names[0] if flag.names else "--" + field.name.replace("_", "-")
+        name = flag.names[0] if flag.names else flag_name(field.name)
         if flag.metavar is None:
             words.append(name)
             continue

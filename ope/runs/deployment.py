@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ope.inference.scoreboard import FEWEST_REPLICATES, Benchmark, Entry, Scoreboard
 from ope.inference.summary import Summary
 from ope.models.reward import Fitting, has_named_features
@@ -25,12 +23,10 @@ def method_for(plan: Plan, learner: Learner) -> str:
     log = plan.job.log
     if not log.has_propensity:
         return "model"
-    if not learner.contextual or not _has_features(plan):
+    if not learner.contextual or not log.has_features:
         return "resampled"
-    totals = plan.survey.totals
-    effective = totals["w"] ** 2 / np.maximum(totals["w2"], np.finfo(float).tiny)
     parameters = 1 + plan.setup.n_features + plan.setup.n_action_features
-    plenty = effective.min() / 2 >= ROWS_PER_PARAMETER * parameters
+    plenty = plan.survey.effective_rows.min() / 2 >= ROWS_PER_PARAMETER * parameters
     most = MOST_PYTHON_DRAWS if isinstance(learner, PythonLearner) else MOST_DRAWS
     cheap = plan.job.horizon.steps * len(log.actions) <= most
     changing = log.has_available and plan.job.ordering.order == "time"
@@ -79,20 +75,16 @@ def _steps_taken(plan: Plan, extrapolating: bool) -> float | None:
     return float(plan.job.horizon.steps) if scored else None
 
 
-def _has_features(plan: Plan) -> bool:
-    return bool(plan.job.log.features or plan.job.log.action_feature_columns)
-
-
 def _simulator_reads_features(plan: Plan, extrapolating: bool) -> bool:
     """Guessed features are safe here, where real rows judge what was learnt from them."""
     if plan.job.log.has_propensity and not extrapolating:
-        return plan.job.contextual and _has_features(plan)
+        return plan.job.contextual and plan.job.log.has_features
     return has_named_features(plan.job.log) and plan.job.model.contextual
 
 
 def is_blind(plan: Plan, learner: Learner, extrapolating: bool) -> bool:
     """A simulator that ignores the features cannot show what a contextual learner would gain."""
-    needs = learner.contextual and _has_features(plan)
+    needs = learner.contextual and plan.job.log.has_features
     return needs and not _simulator_reads_features(plan, extrapolating)
 
 

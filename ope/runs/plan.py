@@ -83,7 +83,7 @@ def make_plan(
     """`default_steps` are replayed where no horizon was asked for."""
     order = order_for(log, settings)
     if not policies:
-        contextual = [LinUCB()] if log.features or log.action_feature_columns else []
+        contextual = [LinUCB()] if log.has_features else []
         policies = [UCB1(), *contextual, EpsilonGreedy(), Exp3(), Uniform()]
     learners = [each for each in (*policies, benchmark) if isinstance(each, Learner)]
     warm = None

@@ -20,6 +20,11 @@ class Flag:
     limit: int | None = None
 
 
+def flag_name(key: str) -> str:
+    """A keyword as the command line spells it."""
+    return "--" + key.replace("_", "-")
+
+
 def option(default: Any, *args: Any, **kwargs: Any) -> Any:
     """A dataclass field that carries its `Flag`. One whose default is a tuple can be repeated."""
     flag = Flag(*args, repeatable=isinstance(default, tuple), **kwargs)  # type: ignore[misc]
@@ -47,7 +52,7 @@ def checked(key: str, value: Any, kind: Any, limit: int | None = None) -> Any:
     if get_origin(kind) is not Annotated:
         return value
     _, meta, *readers = get_args(kind)
-    flag = "--" + key.replace("_", "-")
+    flag = flag_name(key)
     try:
         for read in readers:
             value = read(value)
