@@ -35,7 +35,7 @@ def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **option
         open_log(request.source, settings, settings.seed) as log,
     ):
         request.require_columns(log)
-        document = assess(request, examine(log, settings), workers)
+        document = assess(request, examine(log, settings, request.learns), workers)
     return deliver(Report(document, inputs), settings)
 
 

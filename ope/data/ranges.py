@@ -17,6 +17,7 @@ class Ranges:
     high: dict[str, float] = field(default_factory=lambda: dict.fromkeys(NUMBERS, -math.inf))
     binary: bool = True  # every reward is 0 or 1
     never_later: bool = True  # than the row before
+    total_weight: float = 0.0
 
     @property
     def newest_first(self) -> bool:
@@ -33,6 +34,6 @@ class Ranges:
         reward, time = rows["reward"], rows.get_column("time", default=None)
         binary = self.binary and ((reward == 0) | (reward == 1)).all()
         never_later = self.never_later and time is not None and time[0] <= self.low["time"]
-        return type(self)(
-            low, high, binary, never_later and rows["time"].is_sorted(descending=True)
-        )
+        never_later = never_later and rows["time"].is_sorted(descending=True)
+        weight = rows["weight"].sum() if "weight" in rows else 0.0
+        return type(self)(low, high, binary, never_later, self.total_weight + float(weight))

@@ -173,6 +173,8 @@ class Table:
         arrays["action"] = take_codes(self._action_index, arrays["action"])
         if "segment" in arrays:
             arrays["segment"] = take_codes(self._segment_index, arrays["segment"])
+        if "weight" in arrays:  # only their ratios mean anything, so they are made to average 1
+            arrays["weight"] = arrays["weight"] / (self.ranges.total_weight / self.rows)
         if "group" not in arrays:
             arrays["group"] = spread(row, self.seed, GROUPS)
         if "propensity" not in arrays:

@@ -14,6 +14,7 @@ def objections(caveats: list[Caveat], entries: list[Entry], board: Scoreboard) -
 
 def margin(gap: Figure, rivals: int, entries: list[Entry], board: Scoreboard) -> float:
     """How large the gap must be to be sure of it. Rough intervals count double."""
-    value, low, _ = gap.interval(1 - (1 - board.confidence) / rivals)
+    low = gap.interval(1 - (1 - board.confidence) / rivals).low
     rough = any(has_few_events(each, board) for each in entries)
-    return float(value - low) * (2 if rough else 1) + board.rewards.rounding
+    noise = float(gap.value - low - gap.below)
+    return noise * (2 if rough else 1) + float(gap.below) + board.rewards.rounding

@@ -7,6 +7,7 @@ import numpy as np
 from ope.decisions.evidence import margin, objections
 from ope.diagnostics.caveat import Caveat
 from ope.inference.scoreboard import Scoreboard
+from ope.numerics.digits import spelled
 from ope.settings.run import Settings
 
 
@@ -34,8 +35,9 @@ def hold_gate(board: Scoreboard, caveats: list[Caveat], settings: Settings) -> G
     if not sure:
         return Gate(lift, False, None, "Failed: the warnings leave no policy's lift certain.")
     best = max(sure, key=lambda title: sure[title])
+    least_sure, required = (spelled(x, sure[best] - lift) for x in (sure[best], lift))
     if sure[best] > lift:
-        text = f"Passed: {best} beats the logged value by at least {sure[best]:.3g}"
-        return Gate(lift, True, best, f"{text}, and {lift:.3g} was required.")
-    text = f"Failed: a lift of {lift:.3g} was required, and the most that is sure is"
-    return Gate(lift, False, None, f"{text} {sure[best]:.3g} ({best}).")
+        text = f"Passed: {best} beats the logged value by at least {least_sure}"
+        return Gate(lift, True, best, f"{text}, and {required} was required.")
+    text = f"Failed: a lift of {required} was required, and the most that is sure is"
+    return Gate(lift, False, None, f"{text} {least_sure} ({best}).")

@@ -9,6 +9,7 @@ from ope.decisions.evidence import margin, objections
 from ope.diagnostics.caveat import Caveat
 from ope.errors import listing
 from ope.inference.scoreboard import Entry, Scoreboard
+from ope.numerics.digits import spelled
 
 # The rows that give an 80% chance of settling a gap are (z + 0.84)² / z² times those at which
 # the gap just equals the margin; about twice.
@@ -47,15 +48,20 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log, logged_rows: int) 
         if guessed and log.features:
             assumed.append("the guessed features are all known before the action")
         aside += _provided(assumed)
-        lead = f"{gaps[rivals[0]].value:.3g}"
+        lead = spelled(float(gaps[rivals[0]].value))
         text = f"{leader.title} is best, by {lead} per step over {rivals[0].title}{aside}."
         return Verdict(leader.title, text)
 
     names = [entry.title for entry in (leader, *close)]
     names = names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} others"]
     text = f"{', '.join(names[:-1])} and {names[-1]} cannot be told apart on this log{aside}"
-    ratio = max(margins[each] / max(float(gaps[each].value), 1e-150) for each in close)
-    multiple = POWER_FACTOR * ratio**2
+    # No number of rows like these narrows what choices without support leave open.
+    unknown = {each: float(gaps[each].below) for each in close}
+    if any(unknown[each] > 0 and unknown[each] >= gaps[each].value for each in close):
+        return Verdict(None, f"{text}; choices that the logger never made could close the gap.")
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        ratios = [np.divide(margins[x] - unknown[x], gaps[x].value - unknown[x]) for x in close]
+        multiple = POWER_FACTOR * np.max(ratios) ** 2
     if not 1 <= multiple <= MOST_MULTIPLE:
         outlook = f"a gap as small as the measured one needs over {MOST_MULTIPLE} times the rows"
         return Verdict(None, f"{text}; {outlook}.")
@@ -74,5 +80,5 @@ def _against_logged(entry: Entry, board: Scoreboard) -> str:
     for word, signed in (("better than", gap), ("worse than", -gap)):
         if signed.value > margin(signed, 1, [entry], board):
             relation = word
-    logged = f"the logged {board.logged.value:.3g}"
-    return f"{entry.title} has a value of {own.value:.3g} per step, {relation} {logged}"
+    value, logged = (spelled(float(x.value), float(gap.value)) for x in (own, board.logged))
+    return f"{entry.title} has a value of {value} per step, {relation} the logged {logged}"

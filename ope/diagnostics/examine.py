@@ -28,7 +28,8 @@ class Examined(NamedTuple):
         return any(each.code == "drift" for each in self.caveats)
 
 
-def examine(log: Log, settings: Settings) -> Examined:
+def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
+    """`learners` is whether any will run on it."""
     order, caveats = order_for(log, settings), []
     _require_overlap(log, settings.reward_range)
     if log.dropped:
@@ -59,7 +60,7 @@ def examine(log: Log, settings: Settings) -> Examined:
         *check_units(log),
         *check_log_support(log, surveyed),
         *check_adaptive(log, settings, drift),
-        *check_tails(log, surveyed, settings.reward_range),
+        *check_tails(log, surveyed, settings.reward_range, learners),
     ]
     return Examined(log, surveyed, caveats)
 

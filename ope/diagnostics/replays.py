@@ -1,7 +1,14 @@
 """The checks on what the passes returned."""
 
 from ope.diagnostics.caveat import Caveat
-from ope.diagnostics.support import check_events, check_hindsight, check_support, check_unit_count
+from ope.diagnostics.support import (
+    check_events,
+    check_hindsight,
+    check_range,
+    check_support,
+    check_unit_count,
+    check_unlogged,
+)
 from ope.inference.scoreboard import FEWEST_REPLICATES, Entry, Scoreboard
 from ope.runs.deployment import is_blind
 from ope.runs.plan import Plan
@@ -15,6 +22,7 @@ SHORT = 10  # rows for each step of exact replay
 def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
     log = plan.job.log
     caveats = check_unit_count(log, board)
+    caveats += [each for entry in board.entries for each in check_unlogged(entry)]
     if not log.has_propensity:
         message = (
             "Without propensities every value comes from the reward model, and learners ran in "
@@ -38,6 +46,7 @@ def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
     for entry in board.entries:
         caveats += [*_check_stall(entry, board), *check_support(entry, board)]
         caveats += [*check_hindsight(entry), *check_events(entry, board)]
+        caveats += check_range(entry, board)
     if board.benchmark.entry.learns:
         caveats += _check_stall(board.benchmark.entry, board)
     return caveats

@@ -6,11 +6,13 @@ from ope.data import Log
 from ope.diagnostics.caveat import Caveat
 from ope.errors import listing
 from ope.inference.estimate import Estimate, Interval
+from ope.inference.ignorance import share_of
 from ope.inference.rewards import FEW_EVENTS, effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
 from ope.inference.summary import WEIGHT
 from ope.models.survey import Survey
 from ope.numerics.arrays import Floats
+from ope.numerics.digits import spelled
 from ope.policies.fixed.rules import Fixed, Uniform
 
 FEWEST_EFFECTIVE_ROWS = 100
@@ -21,6 +23,14 @@ MOST_UNSUPPORTED = 0.03
 
 def check_log_support(log: Log, survey: Survey) -> list[Caveat]:
     caveats = []
+    if survey.deficient:
+        message = (
+            f"In {survey.deficient:,} rows ({_share(survey.deficient / log.rows)}) the propensity "
+            "leaves some action no chance, so the log cannot show what that would have earned "
+            "there. Intervals allow any reward for such choices. If those actions were not "
+            "allowed, give --available; otherwise log with some exploration everywhere."
+        )
+        caveats.append(Caveat("no-support", message))
     rows, names = survey.effective_rows, np.array(log.actions, dtype=object)
     kinds = {
         "never logged": rows == 0,
@@ -66,18 +76,15 @@ def check_unit_count(log: Log, board: Scoreboard) -> list[Caveat]:
 def check_support(entry: Entry, board: Scoreboard) -> list[Caveat]:
     rows = float(effective_rows(entry.summary.overall))
     # The weights average 1 if the logger could have chosen whatever the policy does.
-    weight = _mean_weight(entry)
-    if entry.unlogged:
-        message = (
-            f"On {entry.unlogged:.1%} of rows it chooses an action that the log never has, so "
-            "its value is not known. Check the labels, or log that action."
-        )
-    elif rows < FEWEST_EFFECTIVE_ROWS:
+    weight, bounded = _mean_weight(entry), float(share_of(entry.summary.overall))
+    if entry.withheld:
+        return []
+    if rows < FEWEST_EFFECTIVE_ROWS:
         message = (
             f"Its value rests on fewer than {FEWEST_EFFECTIVE_ROWS} effective rows, so even a "
             "wide interval may miss. Use a longer log, or one whose logger explores more."
         )
-    elif weight.high < 1 - MOST_UNSUPPORTED and not entry.stalled:
+    elif weight.high < 1 - bounded - MOST_UNSUPPORTED and not entry.stalled:
         message = (
             f"About {1 - weight.value:.0%} of its choices are ones that the logger seldom or "
             "never made in those contexts, so its value leaves them out or guesses. Check the "
@@ -86,6 +93,40 @@ def check_support(entry: Entry, board: Scoreboard) -> list[Caveat]:
     else:
         return []
     return [Caveat("low-support", message, entry.title, undermines=True)]
+
+
+def check_unlogged(entry: Entry) -> list[Caveat]:
+    if not entry.unlogged:
+        return []
+    outcome = "its interval allows any reward for those"
+    if entry.withheld:
+        outcome = "it gets no value, only bounds that allow any reward for those"
+    message = (
+        f"{_share(entry.unlogged)} of its choices are actions that the log never has, so "
+        f"{outcome}. Check the labels, or log those actions."
+    )
+    return [Caveat("no-support", message, entry.title, undermines=entry.withheld)]
+
+
+def _share(share: float) -> str:
+    return f"{spelled(100 * share)}%"
+
+
+def check_range(entry: Entry, board: Scoreboard) -> list[Caveat]:
+    value, (low, high) = float(board.of(entry, board.lead).value), board.rewards.extremes
+    excess = max(value - high, low - value)
+    if entry.withheld or not excess > 1e-9 * max(abs(low), abs(high)):
+        return []
+    weight = float(_mean_weight(entry).value)
+    cause = f"its rows' weights (1 / propensity) average {spelled(weight, weight - 1)} and not 1"
+    if board.lead not in ("ips", "clipped-ips"):
+        cause = "a few rows of large weight (1 / propensity) overcorrect the reward model"
+    message = (
+        f"Its value, {spelled(value, excess)}, lies outside the rewards' range of {low:,.10g} "
+        f"to {high:,.10g}, because {cause}. The true value is within the range, "
+        "and -e snips always keeps to it."
+    )
+    return [Caveat("out-of-range", message, entry.title)]
 
 
 def check_hindsight(entry: Entry) -> list[Caveat]:
@@ -116,7 +157,7 @@ def has_few_events(entry: Entry, board: Scoreboard) -> bool:
 
 
 def check_events(entry: Entry, board: Scoreboard) -> list[Caveat]:
-    if not has_few_events(entry, board):
+    if entry.withheld or not has_few_events(entry, board):
         return []
     events, others = _events(entry, board)
     kind = "rewarded" if events <= others else "unrewarded"

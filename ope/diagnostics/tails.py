@@ -4,17 +4,22 @@ import numpy as np
 
 from ope.data import Log
 from ope.diagnostics.caveat import Caveat
+from ope.inference.rewards import FEW_EVENTS, Rewards
 from ope.models.survey import Survey
 from ope.numerics.arrays import Floats
+from ope.numerics.digits import spelled
 
 FEWEST = 30  # rewards; fewer have no tail to speak of
 STRETCH = 5  # how many times the width of the middle 98% of rewards the range may be
 VARIANCE_SHARE = 0.7  # that the largest 1% may carry
+FEW_IN_TAIL = FEW_EVENTS / 2  # from there up to FEW_EVENTS, the wider interval is enough
 HANDFUL, MEAN_SHARE = 5, 0.5
 
 
-def check_tails(log: Log, survey: Survey, reward_range: tuple[float, float] | None) -> list[Caveat]:
-    """`reward_range` is the one that the user pinned, if any.
+def check_tails(
+    log: Log, survey: Survey, reward_range: tuple[float, float] | None, learners: bool = True
+) -> list[Caveat]:
+    """`reward_range` is the one that the user pinned, if any. Only `learners` scale rewards to it.
 
     Sizes are distances from the median, among the rewards that differ from it. So rare rewards
     of much the same size, such as clicks, have no tail.
@@ -32,30 +37,37 @@ def check_tails(log: Log, survey: Survey, reward_range: tuple[float, float] | No
         return []
 
     low, high = rewards[trimmed], rewards[-1 - trimmed]
-    stretched = reward_range is None and log.reward_max - log.reward_min > STRETCH * (high - low)
+    stretched = log.reward_max - log.reward_min > STRETCH * (high - low)
     of_variance = of_mean = 0.0
     if times_typical > 10 and len(sizes) >= FEWEST:
         of_variance, of_mean = _shares(log, median, sizes[-1 - max(1, len(sizes) // 100)])
-    findings, remedy = [], "robust-ucb copes with outliers."
+    findings = []
     decisive = of_variance > VARIANCE_SHARE and of_mean > MEAN_SHARE
-    if of_variance > VARIANCE_SHARE:
-        carried = f"the most extreme 1% carry {of_variance:.0%} of the variance"
-        if decisive:
-            carried = f"{HANDFUL} rows decide the mean"
+    if of_variance > VARIANCE_SHARE or (times_typical > 10 and _is_thinly_sampled(log, survey)):
+        carried = f"{HANDFUL} rows decide the mean" if decisive else "a few rows carry the variance"
+        side = "low" if extreme > median else "high"
         findings.append(
-            f"Rewards reach {extreme:.4g}, and {carried}, so the intervals may be too narrow."
+            f"Rewards reach {spelled(extreme, extreme - median)}, and {carried}, so the intervals "
+            f"may not hold: that of a policy whose rows missed the extremes may be too {side}. "
+            "Use a longer log, or cap the rewards in it."
         )
-        remedy = "Cap the rewards in the log if the extremes are errors. " + remedy
-    if stretched:
-        usual = f"are {low:.4g}" if low == high else f"lie between {low:.4g} and {high:.4g}"
+    if stretched and learners and reward_range is None:
+        ends = [spelled(each, high - low) for each in (log.reward_min, log.reward_max, low, high)]
+        usual = f"are {ends[2]}" if low == high else f"lie between {ends[2]} and {ends[3]}"
         findings.append(
-            f"Outliers set the reward range, {log.reward_min:.4g} to {log.reward_max:.4g}, while "
-            f"nearly all rewards {usual}. Scaled to it, the actions look alike, and policies such "
-            "as ucb1 play almost uniformly. Set a tighter --reward-range LOW,HIGH."
+            f"Outliers set the reward range, {ends[0]} to {ends[1]}, while nearly all rewards "
+            f"{usual}. Scaled to it, the actions look alike, and policies such as ucb1 play almost "
+            "uniformly. Set a tighter --reward-range LOW,HIGH. robust-ucb copes with outliers."
         )
     if not findings:
         return []
-    return [Caveat("heavy-tails", " ".join([*findings, remedy]), undermines=decisive)]
+    return [Caveat("heavy-tails", " ".join(findings), undermines=decisive)]
+
+
+def _is_thinly_sampled(log: Log, survey: Survey) -> bool:
+    """Whether a typical action's rows hold few of the rewards that make the log's skew."""
+    rows = np.median(survey.effective_rows[survey.rows > 0])
+    return bool(rows < FEW_IN_TAIL / Rewards.of(log, survey).tail_share)
 
 
 def _is_an_actions_level(survey: Survey, extreme: float, median: float) -> bool:

@@ -53,6 +53,11 @@ class Contenders:
         ranked = logged[np.argsort(-hope, kind="stable")]
         return cls(ranked[: min(count, MOST_CONTENDERS)].astype(np.int32), count)
 
+    @property
+    def complete(self) -> bool:
+        """If not, those that were kept are the luckiest."""
+        return self.count == len(self.actions)
+
     def largest(self, each: Figure, chosen: Floats | float, confidence: float) -> Interval:
         """An interval for the largest of the contenders' quantities, around `chosen`.
 

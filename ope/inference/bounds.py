@@ -110,11 +110,16 @@ def confidence_sequence(w: Floats, r: Floats, count: Floats, most: float, alpha:
 BOUNDS = {"empirical-likelihood": empirical_likelihood, "confidence-sequence": confidence_sequence}
 
 
-def bounds(method: str, grid: Grid, table: Floats, confidence: float) -> tuple[float, float]:
+def bounds(
+    method: str, grid: Grid, table: Floats, confidence: float, unsupported: float = 0.0
+) -> tuple[float, float]:
+    """`unsupported` is the share of choices for which the log has no weight."""
     i, j = np.nonzero(table > 1e-12)
     w, r, span = grid.weights[i], j / (REWARD_POINTS - 1), grid.high - grid.low
     low, gap = (
         BOUNDS[method](w, side, table[i, j], grid.weights[-1], 1 - confidence)
         for side in (r, 1 - r)
     )
+    if method == "empirical-likelihood":  # it would take them to earn much as the others do
+        low, gap = low * (1 - unsupported), gap * (1 - unsupported)
     return grid.low + span * low, grid.high - span * gap

@@ -22,6 +22,14 @@ class Bracket:
     def value(self) -> Numbers:
         return sum(end.value for end in self.ends) / len(self.ends)
 
+    @property
+    def withheld(self) -> bool:
+        return any(end.withheld for end in self.ends)
+
+    @property
+    def below(self) -> Numbers:
+        return reduce(np.maximum, (end.below for end in self.ends))
+
     def __add__(self, other: "Figure") -> "Bracket":
         others = other.ends if isinstance(other, Bracket) else (other,)
         return Bracket(tuple(mine + theirs for mine in self.ends for theirs in others))
@@ -40,7 +48,8 @@ class Bracket:
 
     def interval(self, confidence: Numbers) -> Interval:
         _, lows, highs = zip(*(end.interval(confidence) for end in self.ends), strict=True)
-        return Interval(self.value, reduce(np.minimum, lows), reduce(np.maximum, highs))
+        low, high = reduce(np.minimum, lows), reduce(np.maximum, highs)
+        return Interval(self.value, low, high).without_value(self.withheld)
 
 
 Figure = Estimate | Bracket

@@ -30,8 +30,15 @@ class Interval(NamedTuple):
 
     def within(self, least: float, most: float) -> "Interval":
         """Cut off what cannot be true, but never the estimate itself."""
-        low = np.minimum(np.clip(self.low, least, most), self.value)
-        return Interval(self.value, low, np.maximum(np.clip(self.high, least, most), self.value))
+        low, high = (np.minimum(np.maximum(end, least), most) for end in (self.low, self.high))
+        low, high = (
+            np.where(self.value < low, self.value, low)[()],
+            np.where(self.value > high, self.value, high)[()],
+        )
+        return Interval(self.value, low, high)
+
+    def without_value(self, withheld: bool) -> "Interval":
+        return self._replace(value=self.value * np.nan) if withheld else self
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,9 @@ class Estimate:
     bias: Numbers = 0.0  # a size, not a direction
     rise: Numbers = 0.0  # where events are too few to show it: how far one more would lift it
     fall: Numbers = 0.0
+    below: Numbers = 0.0  # what choices without support could take from it, however long the log
+    above: Numbers = 0.0
+    withheld: bool = False  # too much of the value is a guess: only the interval may be shown
 
     @classmethod
     def of(cls, totals: Totals, estimator: str) -> "Estimate":
@@ -90,6 +100,9 @@ class Estimate:
             self.bias + other.bias,
             np.maximum(self.rise, other.rise),
             np.maximum(self.fall, other.fall),
+            self.below + other.below,
+            self.above + other.above,
+            self.withheld or other.withheld,
         )
 
     def __neg__(self) -> "Estimate":
@@ -100,6 +113,8 @@ class Estimate:
             runs=-self.runs,
             rise=self.fall,
             fall=self.rise,
+            below=self.above,
+            above=self.below,
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
@@ -109,7 +124,7 @@ class Estimate:
         size = abs(factor)
         parts = {
             name: getattr(self, name) * size
-            for name in ("value", "groups", "runs", "bias", "rise", "fall")
+            for name in ("value", "groups", "runs", "bias", "rise", "fall", "below", "above")
         }
         scaled = replace(self, hidden=self.hidden * size**2, **parts)
         return scaled if factor >= 0 else -scaled
@@ -143,6 +158,6 @@ class Estimate:
             half = t * t * slope / 2
             return half + np.sqrt(half * half + t * t * variance) + self.bias
 
-        low = reach(np.maximum(-slope, self.fall))
-        high = reach(np.maximum(slope, self.rise))
-        return Interval(self.value, self.value - low, self.value + high)
+        low = self.value - reach(np.maximum(-slope, self.fall)) - self.below
+        high = self.value + reach(np.maximum(slope, self.rise)) + self.above
+        return Interval(self.value, low, high).without_value(self.withheld)

@@ -28,9 +28,14 @@ class Rewards:
     rounding: float  # a gap below this may be arithmetic's alone
     action_means: Floats  # NaN where never logged
     action_rows: Floats  # effective
+    extremes: tuple[float, float] = (0.0, 1.0)  # of a reward that the log does not show
+    # Rewards with a long tail act like rare events of this height, which may be negative…
+    tail_height: float = 0.0
+    tail_share: float = np.inf  # …in this share of rows: those have the same variance and skew.
 
     @classmethod
-    def of(cls, log: Log, survey: Survey) -> "Rewards":
+    def of(cls, log: Log, survey: Survey, stated: tuple[float, float] | None = None) -> "Rewards":
+        """`stated` is the range that the user gave."""
         by_action, total = survey.totals, survey.overall
         floor, event = 0.0, 1.0
         if not log.binary:
@@ -43,9 +48,13 @@ class Rewards:
         weight = np.where(by_action["w"] > 0, by_action["w"], np.nan)
         means = by_action["wr"] / weight
         rounding = 1e-12 * max(abs(log.reward_min), abs(log.reward_max))
-        return cls(
-            floor, event, two_valued, limits, variance, rounding, means, survey.effective_rows
-        )
+        ends = (0.0, 1.0) if log.binary else (log.reward_min, log.reward_max)
+        extremes = min(*ends, *stated or ends), max(*ends, *stated or ends)
+        squares, cubes = survey.central
+        height = cubes / squares if squares > rounding**2 and not two_valued else 0.0
+        tail = height, squares / height**2 if abs(height) > rounding else np.inf
+        actions = means, survey.effective_rows
+        return cls(floor, event, two_valued, limits, variance, rounding, *actions, extremes, *tail)
 
     def events(self, totals: Totals, rows: Floats) -> tuple[Floats, Floats]:
         """How many of a policy's effective rows have an event, and how many have none."""
@@ -58,4 +67,7 @@ class Rewards:
         """With few events the sums cannot show how far the next would move the estimate."""
         jump = self.event / np.maximum(rows, 1)
         rise, fall = (np.where(n < FEW_EVENTS, jump, 0.0) for n in self.events(totals, rows))
-        return replace(estimate, rise=rise, fall=fall)
+        # A policy's own rows may have missed the tail that the whole log shows.
+        tail = np.where(rows < FEW_EVENTS / self.tail_share, self.tail_height, 0.0)
+        tail = tail / np.maximum(rows, 1)
+        return replace(estimate, rise=np.maximum(rise, tail), fall=np.maximum(fall, -tail))

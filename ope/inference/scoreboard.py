@@ -8,16 +8,19 @@ import numpy as np
 from ope.inference.adaptive import support_of
 from ope.inference.benchmark import Contenders
 from ope.inference.bracket import Bracket, Figure
-from ope.inference.estimate import Estimate, Interval
+from ope.inference.estimate import Estimate, Interval, Numbers
+from ope.inference.ignorance import allow_for_any_reward
 from ope.inference.rewards import Rewards, effective_rows
 from ope.inference.steering import Split, Steering, allow_roughly
 from ope.inference.summary import ACCEPTED, Summary, Totals
+from ope.inference.tally import filling
 from ope.numerics.arrays import Floats
 from ope.policies.base import Learner, Policy
 from ope.replay.trace import POINTS
 
 FEWEST_REPLICATES = 4  # for an interval
 FIELLER_ROUNDS = 30
+MOST_UNLOGGED = 0.005  # of a policy's choices; with more it gets bounds and no value
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +35,7 @@ class Entry:
     stalled: bool = False
     varied: bool = True  # whether its replicates differ enough to show the error
     in_sample: "Entry | None" = None  # if it learnt on halves of the log; this is then held out
-    unlogged: float = 0.0  # the share of rows on which it chose an action that the log lacks
+    unlogged: float = 0.0  # the share of its choices that are of actions never logged
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
@@ -45,7 +48,11 @@ class Entry:
 
     @property
     def has_interval(self) -> bool:
-        return self.varied and not self.stalled and self.unlogged == 0
+        return self.varied and not self.stalled
+
+    @property
+    def withheld(self) -> bool:
+        return self.unlogged > MOST_UNLOGGED
 
 
 def _bracketed(entry: Entry, find: Callable[[Entry], Estimate]) -> Figure:
@@ -59,6 +66,7 @@ class Benchmark:
     contenders: tuple[Contenders, Totals] | None = None
     unsettled: bool = False  # folds disagree on a choice that no contenders stand for
     action: str | None = None  # if it is one action, and every fold chose the same
+    by_fold: bool = False  # whether the folds were given different choices
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,9 @@ class Scoreboard:
         """Without `trusted` it has a value and no interval, nor has anything made from it."""
         key = id(totals), estimator
         if key not in self._known:
-            estimate = Estimate.of(totals, estimator)
+            estimate = allow_for_any_reward(
+                Estimate.of(totals, estimator), totals, filling(estimator), self.rewards.extremes
+            )
             if estimator != "dm":
                 totals = support_of(totals, estimator)
                 rows, replicates = effective_rows(totals), totals.replicates
@@ -91,7 +101,7 @@ class Scoreboard:
                     rows = np.minimum(rows, replicates * totals.total(ACCEPTED))
                 estimate = self.rewards.allow_for_rarity(estimate, totals, rows)
                 # With no logged row that the policy would have chosen, only a model can speak.
-                unseen = np.where(rows > 0, 0.0, np.nan)
+                unseen = np.where((rows > 0) | (estimate.below + estimate.above > 0), 0.0, np.nan)
                 estimate = replace(estimate, value=estimate.value + unseen)
             self._known[key] = estimate
         return self._known[key] if trusted else replace(self._known[key], hidden=np.nan)
@@ -124,8 +134,27 @@ class Scoreboard:
             if entry is self.benchmark.entry and self.benchmark.unsettled:
                 # Each fold's luck both picks for the others and is scored, at worst doubling it.
                 estimate = replace(estimate, hidden=estimate.hidden + estimate.row_variance)
-            self._known[key] = estimate
+            if entry is self.benchmark.entry and self.benchmark.by_fold:
+                estimate = replace(estimate, value=self._settled(estimate.value, estimator))
+            if entry.learns and entry.unlogged:  # what stood in for those rewards is not known
+                reach = entry.unlogged * np.ptp(self.rewards.extremes)
+                estimate = replace(
+                    estimate, below=estimate.below + reach, above=estimate.above + reach
+                )
+            self._known[key] = replace(estimate, withheld=entry.withheld)
         return self._known[key]
+
+    def _settled(self, value: Numbers, estimator: str) -> Numbers:
+        """Among near ties a fold is given the action that the others favour, which is one that it
+        did badly on itself. Where that sinks the best action below them all, it gets their mean.
+        """
+        each, most = self.sign * self.rewards.action_means, np.inf
+        if self.benchmark.contenders:
+            contenders, totals = self.benchmark.contenders
+            own = np.asarray(self.sign * self.estimate(totals, estimator).value)
+            each, most = own if contenders.complete else each, own.max()
+        gain = min(float(self.sign * value), most)
+        return self.sign * (float(np.nanmean(each)) if gain < np.nanmin(each) else gain)
 
     def frozen(self, entry: Entry) -> Figure:
         return _bracketed(entry, lambda end: self._part(end, end.frozen or end.summary.overall))
@@ -140,7 +169,7 @@ class Scoreboard:
             self._of(entry, self.lead),
         )
         rise, fall = np.maximum(part.rise, whole.rise), np.maximum(part.fall, whole.fall)
-        return allow_roughly(replace(part, rise=rise, fall=fall))
+        return allow_roughly(replace(part, rise=rise, fall=fall, withheld=whole.withheld))
 
     @property
     def logged(self) -> Estimate:
@@ -201,7 +230,8 @@ class Scoreboard:
             return chosen.interval(self.confidence)
         contenders, totals = self.benchmark.contenders
         each = lead(self.estimate(totals, estimator))
-        return contenders.largest(each, chosen.value, self.confidence)
+        largest = contenders.largest(each, chosen.value, self.confidence)
+        return largest.without_value(chosen.withheld)
 
     def benchmark_value(self) -> Interval:
         return self._benchmark_over(None, self.lead).times(self.sign).within(*self.rewards.limits)
@@ -218,7 +248,11 @@ class Scoreboard:
             whole = self._of(each, self.lead)
             estimate = allow_roughly(Estimate.ratio(each.summary.curve, "dr.score", "rows"))
             # One more event moves the mean of the first steps further than that of them all.
-            return replace(estimate, rise=whole.rise / progress, fall=whole.fall / progress)
+            rise, fall = whole.rise / progress, whole.fall / progress
+            value = np.asarray(estimate.value) + (np.nan if whole.withheld else 0)
+            if each is self.benchmark.entry and not each.learns:
+                value += np.nan_to_num(self._of(each, "dr").value - value[-1])
+            return replace(estimate, value=value, rise=rise, fall=fall)
 
         def band(estimate: Figure, whole: Interval) -> Interval:
             """What only the whole run's interval allows for is added all along the curve."""

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -11,9 +11,11 @@ import numpy as np
 
 from ope.data import CLUSTERS, GROUPS
 from ope.estimators import ADAPTIVE, ESTIMATORS
-from ope.estimators.terms import PARTS
+from ope.estimators.terms import PARTS, Terms
 from ope.inference.moments import Moments
 from ope.inference.summing import adder
+from ope.inference.unsupported import TERMS, add_deficient
+from ope.models.deficiency import Deficiency
 from ope.numerics.arrays import Codes, Floats, read_only
 from ope.numerics.compiled import bare_kernel
 from ope.policies.fixed.rules import Choices
@@ -45,6 +47,8 @@ class Scoring:
     thresholds: Floats  # on the weights, for the estimators that take one; the first is infinite
     segments: int
     actions: int
+    deficiency: Deficiency | None = None  # if the log has such rows
+    strays: bool = False  # whether a policy might choose an action that was never logged
 
     @classmethod
     def of(
@@ -58,16 +62,14 @@ class Scoring:
     @cached_property
     def unweighted(self) -> dict[str, float]:
         """Every term, for a row whose action the policy never takes, and where it expects 1."""
-        row: Any = SimpleNamespace(reward=0.0, propensity=1.0, predicted=0.0)
-        trace: Any = SimpleNamespace(probability=0.0, expected=1.0, accepted=0.0)
         found: dict[str, Any] = {"rows": 1.0, "weight²": 0.0}
         for name in (*MAIN, *self.others):
             tuned = _is_tuned(name)
             for level, threshold in enumerate(self.thresholds[: None if tuned else 1]):
-                terms = ESTIMATORS[name](row, trace, *[threshold] * tuned)
+                terms = _unweighted(name, threshold)
                 label = f"{name}@{level}" if level else name
                 found |= zip([f"{label}.{part}" for part in PARTS[len(terms)]], terms, strict=True)
-        return found
+        return found | dict.fromkeys(TERMS if self.deficiency or self.strays else (), 0.0)
 
     def moments(self, *shape: int) -> Moments:
         return Moments.zeros(list(self.unweighted), *shape)
@@ -84,6 +86,8 @@ class Scoring:
 
     def add(self, tally: Tally, rows: Rows, trace: Trace) -> None:
         self.add_terms(tally.groups, rows, trace, tally.curve.table)
+        if self.deficiency:
+            add_deficient(tally.groups, self.deficiency, rows, trace)
         _count_actions(tally.plays, trace.point, trace.action)
 
     def add_terms(self, into: Moments, rows: Rows, trace: Trace, curve: Floats = _NO_CURVE) -> None:
@@ -94,6 +98,19 @@ class Scoring:
             adder((name,), _is_tuned(name), False)(
                 into.table, first, thresholds, curve, rows, trace
             )
+
+
+def _unweighted(estimator: str, threshold: float = np.inf) -> Terms:
+    row: Any = SimpleNamespace(reward=0.0, propensity=1.0, predicted=0.0)
+    trace: Any = SimpleNamespace(probability=0.0, expected=1.0, accepted=0.0)
+    return ESTIMATORS[estimator](row, trace, *[threshold] * _is_tuned(estimator))
+
+
+@cache
+def filling(estimator: str) -> str:
+    """What it takes a choice that was never logged to earn: model, own or zero."""
+    terms = _unweighted(estimator)
+    return "model" if estimator == ADAPTIVE or any(terms) else "own" if terms[1:] else "zero"
 
 
 def _is_tuned(estimator: str) -> bool:

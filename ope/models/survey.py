@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ope.data import CLUSTERS, Batch, Log
 from ope.data.times import EPOCH_FLOOR
+from ope.models.deficiency import Deficiency
 from ope.numerics.arrays import Codes, Counts, Floats, read_only
 from ope.numerics.compiled import inline, kernel
 
@@ -79,6 +80,18 @@ class Survey:
     timeline: Timeline
     rows: Counts  # of each action, however they are weighted, less those of weight 0
     events: Counts  # those of the rows whose reward is not the usual one
+    deficient: int  # rows in which some action on offer had no chance
+    powers: Floats  # actions × 4: Σ dᵏ, for each reward's distance d from a typical one
+
+    @cached_property
+    def central(self) -> tuple[float, float]:
+        """The rewards' second and third moments, each about its own action's mean."""
+        rows, first, second, third = self.powers[self.powers[:, 0] > 0].T
+        if not len(rows):
+            return 0.0, 0.0
+        mean = first / rows
+        squares, cubes = second - mean * first, third - 3 * mean * second + 2 * mean**2 * first
+        return max(float(squares.sum() / rows.sum()), 0.0), float(cubes.sum() / rows.sum())
 
     @cached_property
     def totals(self) -> Sums:
@@ -102,11 +115,16 @@ def survey(log: Log) -> Survey:
     counts = np.zeros((2, n_actions), dtype=np.int64)
     usual = _usual_reward(log)
     summed = log.options.weight is None and usual == log.reward_min  # the sums are then counts
+    deficiency, deficient = Deficiency.of(log), 0
+    powers, typical = np.zeros((n_actions, 4)), float(np.median(log.preview.reward))
     for batch in log.batches():
         period = timeline.period(batch) if log.timed else np.zeros(0, dtype=np.int32)
         weight = read_only(np.zeros(0) if batch.weight is None else batch.weight)
         arrays: Any = batch.group, period, batch.action, batch.reward, batch.propensity, weight
         _add(clusters, periods, log.reward_min, *map(read_only, arrays))
+        deficient += int(np.count_nonzero(deficiency.rows(batch)))
+        if not log.binary:
+            _add_powers(powers, typical, read_only(batch.action), read_only(batch.reward), weight)
         if not summed:
             used = np.ones(len(batch), dtype=bool) if batch.weight is None else batch.weight > 0
             kinds = used, used & (batch.reward != usual)
@@ -117,7 +135,7 @@ def survey(log: Log) -> Survey:
         offered[:] = clusters["rows"].sum(axis=1, keepdims=True)
     if summed:
         counts[:] = clusters["rows"].sum(axis=0), clusters["events"].sum(axis=0)
-    return Survey(clusters, periods, offered, timeline, counts[0], counts[1])
+    return Survey(clusters, periods, offered, timeline, counts[0], counts[1], deficient, powers)
 
 
 def _usual_reward(log: Log) -> float:
@@ -164,6 +182,17 @@ def _add(
         _add_row(clusters[cluster, a], weight, w, reward[i], reward[i] > smallest)
         if len(period):
             _add_row(periods[np.uint32(period[i]), a], weight, w, reward[i], reward[i] > smallest)
+
+
+@kernel
+def _add_powers(
+    powers: Floats, typical: float, action: Codes, reward: Floats, weights: Floats
+) -> None:
+    for i in range(len(action)):
+        term, a = _weight_at(weights, i), np.uint32(action[i])
+        for power in range(4):
+            powers[a, power] += term
+            term *= reward[i] - typical
 
 
 @kernel

@@ -28,7 +28,10 @@ def _follow_actions(rows: Rows, trace: Trace) -> None:
     for i in range(len(rows.records)):
         record, action = rows.records[i], trace.action[i]
         trace.probability[i] = action == record.action
-        trace.expected[i] = rows.model[record.model_row, np.uint32(max(action, 0))]
+        if action < 0:  # bounds stand in for this guess, but must not hang on a label's place
+            trace.expected[i] = rows.model[record.model_row].mean()
+        else:
+            trace.expected[i] = rows.model[record.model_row, np.uint32(action)]
         trace.accepted[i] = trace.probability[i] / record.propensity
 
 

@@ -18,6 +18,8 @@ GISTS = {
     "low-support": "there is too little data on what some policies would do",
     "model-based": "figures rest on a model alone",
     "no-interval": "the uncertainty of the figures cannot be measured",
+    "no-support": "the logger never made some of the choices",
+    "out-of-range": "a value lies outside the rewards' range",
     "propensity-mismatch": "the recorded chances of each action do not fit the log",
     "repeated-units": "rows that share an id were taken as independent",
     "short-horizon": "exact replay covers little of the log",
@@ -168,6 +170,9 @@ def replay_line(document: Row) -> tuple[str, str]:
     label = "Replay" if horizons.is_replayed(own) else "Shorter"
     if horizons.is_replayed(own):
         start = f"{horizons.kind(own).split()[0]}, {start}"
+    if any(each["code"] == "short-horizon" for each in own["warnings"]):
+        least = 1 / document["support"]["largest_weight"]
+        start += f" (short, as the smallest propensity is {least:.2g})"
     lifts, leaders = _contenders(own), _contenders(lead)
     if _blockers(own) or not lifts:
         return label, f"{start}: cannot tell"

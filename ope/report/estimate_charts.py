@@ -44,13 +44,13 @@ def _per_step(document: Row) -> str:
 
 
 def _intervals(axes: Axes, rows: list[Row], labels: list[str]) -> None:
-    """A hollow mark has no interval."""
+    """A hollow mark has no interval, and a line without a mark is bounds alone."""
     for place, (value, low, high) in enumerate(
         zip(*(column(rows, key) for key in ("value", "value_low", "value_high")), strict=True)
     ):
         axes.plot([low, high], [place, place], color=BLUE, linewidth=1.8, solid_capstyle="butt")
         axes.plot(value, place, "o", color=BLUE, ms=5, mfc=BLUE if low <= high else "white")
-        if rows[place]["value"] is None:
+        if rows[place]["value"] is None and not low <= high:
             where = axes.get_yaxis_transform()
             axes.text(0.02, place, "no estimate", color=GREY, va="center", transform=where)
     drawing.name_rows(axes, labels)

@@ -65,6 +65,9 @@ def deploy_learners(plan: Plan, workers: Threads, extrapolating: bool = False) -
             )
             for outcomes in zip(*(split[index] for split in splits), strict=True)
         )
+        plays = held_out.summary.plays.sum(axis=(0, 1))
+        unlogged = float(plays[job.unlogged].sum() / max(plays.sum(), 1))
+        held_out, in_sample = (replace(each, unlogged=unlogged) for each in (held_out, in_sample))
         entries.append(replace(held_out, in_sample=in_sample))
     return entries
 

@@ -11,6 +11,7 @@ from ope.data.plan import in_row_order
 from ope.inference.bounds import Grid
 from ope.inference.moments import Moments
 from ope.inference.tally import Tally, count_probabilities
+from ope.inference.unsupported import add_deficient, add_unlogged
 from ope.models.reward import MeanModel
 from ope.numerics.arrays import Codes, Floats, read_only
 from ope.numerics.compiled import bare_kernel, take_codes
@@ -26,7 +27,7 @@ CELLS = 2**21  # rows × actions scored at a time
 class FixedPass(NamedTuple):
     tallies: list[Tally]  # of each rule
     tables: Floats  # each rule's (w, r) table, if bounds were asked for
-    unlogged: Floats  # for each rule, the rows on which it chose an action that the log lacks
+    unlogged: Floats  # for each rule, its choices of actions that were never logged
     contenders: Moments  # contenders × groups: the terms of always playing one action
     logger: Moments  # segments × groups
 
@@ -73,14 +74,18 @@ def score_part(
 def _score_rules(
     job: Job, rules: Sequence[Rule], grid: Grid | None, batch: Batch, rows: Rows, found: FixedPass
 ) -> None:
-    point = job.ordering.period(batch)
+    point, deficiency = job.ordering.period(batch), job.scoring.deficiency
+    counted = np.flatnonzero(deficiency.rows(batch) if deficiency else []).astype(np.int32)
     for index, (rule, tally) in enumerate(zip(rules, found.tallies, strict=True)):
         choices = rule.choose(batch)
         trace = trace_fixed(choices, rows, point)
         job.scoring.add(tally, rows, trace)
         if choices.ndim == 2:
             count_probabilities(tally.plays, point, choices)
-        found.unlogged[index] += np.count_nonzero(trace.action < 0)
+        if job.scoring.strays:
+            found.unlogged[index] += add_unlogged(
+                tally.groups, job.unlogged, rows, trace, choices, counted
+            )
         if grid:
             found.tables[index] += grid.table(trace.probability / batch.propensity, batch.reward)
 
@@ -97,6 +102,13 @@ def _score_contenders(job: Job, contenders: Codes, batch: Batch, rows: Rows, int
     weight, none = 1 / rows.records["propensity"][own], own[:0]
     trace = Trace(own, none, np.ones(len(own)), np.zeros(len(own)), weight, none)
     job.scoring.add_terms(into, rows._replace(cell=read_only(cell)), trace)
+    if deficiency := job.scoring.deficiency:
+        at = np.flatnonzero(deficiency.rows(batch)).astype(np.int32)
+        for index, action in enumerate(contenders):
+            taken = (batch.action[at] == action).astype(float)
+            expected = rows.model[rows.records["model_row"][at], action]
+            placed = rows._replace(cell=read_only(batch.group + np.int32(index * GROUPS)))
+            add_deficient(into, deficiency, placed, Trace(at, none, taken, expected, taken, none))
 
 
 @bare_kernel

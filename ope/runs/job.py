@@ -9,7 +9,7 @@ from ope.data import Batch, Log
 from ope.inference.tally import Scoring
 from ope.models.reward import RewardModel
 from ope.models.survey import Timeline
-from ope.numerics.arrays import Counts, Floats
+from ope.numerics.arrays import Codes, Counts, Floats
 from ope.replay.horizon import Horizon
 from ope.replay.orders import Ordering
 from ope.replay.rows import Rows, pack
@@ -55,6 +55,7 @@ class Job:
     ordering: Ordering
     model: RewardModel
     scoring: Scoring
+    unlogged: Codes  # actions that are on offer, and in no row
     delays: Delays
     contextual: bool  # whether any learner reads features
     holdout: float

@@ -20,7 +20,7 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     settings, log = plan.settings, plan.job.log
     sign = -1.0 if log.options.cost else 1.0
     fixed, benchmark, logger = score_fixed(plan, workers, sign)
-    rewards, steering = Rewards.of(log, plan.survey), None
+    rewards, steering = Rewards.of(log, plan.survey, settings.reward_range), None
     if uniform := next((entry for policy, entry in fixed if isinstance(policy, Uniform)), None):
         plain = not plan.job.model.contextual or settings.reward_model in (None, "linear")
         steering = Steering(rewards, uniform.summary.overall, plan.drifts, plain, sign)

@@ -7,10 +7,11 @@ import numpy as np
 from ope.data import GROUPS, Batch, Log
 from ope.errors import SettingError
 from ope.inference.tally import Scoring
+from ope.models.deficiency import Deficiency
 from ope.models.reward import fit_reward_model
 from ope.models.survey import Survey, survey
 from ope.numerics.arrays import Mask
-from ope.policies import UCB1, EpsilonGreedy, Exp3, LinUCB, Uniform
+from ope.policies import UCB1, EpsilonGreedy, Exp3, Fixed, LinUCB, Uniform
 from ope.policies.base import Learner, Policy
 from ope.policies.protocol import Setup
 from ope.policies.setup import setup_for
@@ -98,6 +99,10 @@ def make_plan(
         delays = _delays(log, surveyed, settings, horizon, drifts, round(log.rows * thinning))
     sizes = len(log.segments), len(log.actions)
     scoring = Scoring.of(settings.estimators, log.min_propensity, *sizes)
+    unlogged = np.flatnonzero(surveyed.rows == 0).astype(np.int32)
+    free = [x for x in (*policies, benchmark) if not isinstance(x, str | Learner | Uniform | Fixed)]
+    deficiency = Deficiency.of(log) if surveyed.deficient else None
+    scoring = replace(scoring, deficiency=deficiency, strays=bool(len(unlogged) or free))
     if learners:
         deployments = [Deployment.of(x, setup, delays.longest, settings.batch) for x in learners]
         copies = (settings.replicates if horizon.replayed else 1) * (2 if settings.holdout else 1)
@@ -115,6 +120,7 @@ def make_plan(
         ordering=ordering,
         model=model,
         scoring=scoring,
+        unlogged=unlogged,
         delays=delays,
         contextual=reads_features,
         holdout=settings.holdout,

@@ -46,6 +46,11 @@ class Request:
             _require_fixed(resolved, benchmark)
         return cls(source, settings, resolved, benchmark)
 
+    @property
+    def learns(self) -> bool:
+        every = *self.policies, self.benchmark
+        return not self.policies or any(isinstance(each, Learner) for each in every)
+
     def require_columns(self, log: Log) -> None:
         require_clock(log, self.settings.horizon)
         if log.options.propensity != "estimate" and tuple(self.settings.estimators) != ("dm",):

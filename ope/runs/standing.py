@@ -9,6 +9,7 @@ from ope.errors import SettingError
 from ope.estimators import ADAPTIVE
 from ope.inference.benchmark import Contenders, greedy
 from ope.inference.bounds import Grid, bounds
+from ope.inference.ignorance import share_of
 from ope.inference.moments import Moments
 from ope.inference.scoreboard import Benchmark, Entry
 from ope.inference.summary import WEIGHT, WEIGHTED_REWARD, Summary, Totals
@@ -28,13 +29,13 @@ def score_fixed(
     """The fixed policies' entries, the benchmark if it is one of the named ones, and the logger."""
     job, log, name = plan.job, plan.job.log, plan.benchmark
     policies = [each for each in (*plan.policies, name) if isinstance(each, FixedPolicy)]
-    if plan.learners and not any(isinstance(each, Uniform) for each in policies):
-        policies.append(Uniform())  # learners' intervals are measured against it
-    rules: list[Rule] = [policy.bind(log) for policy in policies]
     means = MeanModel.of(plan.survey)
     # Without features, the best that a model can do is the best action.
     one_action = name == "best-action" or (name == "best-model" and not job.model.contextual)
     contenders = Contenders.of(plan.survey, sign) if one_action and not log.has_available else None
+    if plan.learners and not any(isinstance(each, Uniform) for each in policies):
+        policies.append(Uniform())  # learners' intervals are measured against it
+    rules: list[Rule] = [policy.bind(log) for policy in policies]
     actions = contenders.actions if contenders else np.zeros(0, dtype=np.int32)
     # Where each fold's best action is a contender, its sums spare the benchmark a pass of its own.
     winners = sign * means.means == (sign * means.means).max(axis=1, keepdims=True)
@@ -54,14 +55,17 @@ def score_fixed(
         sums.tallies.append(_untimed(plan, sums.contenders.map(lambda x: x[[best], groups])))
 
     def entry(index: int, policy: Policy) -> Entry:
+        summary = Summary.of_fixed(sums.tallies[index])
+        unsupported = float(share_of(summary.overall))
         found = {
-            method: bounds(method, grid, sums.tables[index], plan.settings.confidence)
+            method: bounds(method, grid, sums.tables[index], plan.settings.confidence, unsupported)
             for method in plan.settings.bounds
             if grid and any(policy is each for each in plan.policies)
         }
-        summary = Summary.of_fixed(sums.tallies[index])
         accepted = job.horizon.rate * float(summary.overall.total(WEIGHT))
-        unlogged = sums.unlogged[index] / log.rows if index < len(policies) else 0.0
+        unlogged = (
+            sums.unlogged[index] / summary.overall.total("rows") if index < len(policies) else 0.0
+        )
         return Entry(
             policy,
             summary,
@@ -70,18 +74,23 @@ def score_fixed(
             bounds=found,
         )
 
+    entries: list[tuple[Policy, Entry]] = [
+        (policy, entry(i, policy)) for i, policy in enumerate(policies)
+    ]
     logger, benchmark = _logger(plan, sums.logger), None
     if name == "logged":
         benchmark = Benchmark(Entry(Policy(label="logged"), logger))
     elif isinstance(name, str):
         rankings, chosen = np.argsort(means.means, axis=1), np.flatnonzero(winners.any(axis=0))
+        unsettled = one_action and not contenders and bool((rankings != rankings[0]).any())
         benchmark = Benchmark(
             entry(len(policies), Policy(label=name)),
             (contenders, Totals.of([sums.contenders])) if contenders else None,
-            unsettled=one_action and not contenders and bool((rankings != rankings[0]).any()),
+            unsettled=unsettled,
             action=log.actions[chosen[0]] if contenders and len(chosen) == 1 else None,
+            by_fold=unsettled or not one_action or (bool(contenders) and len(chosen) > 1),
         )
-    return [(policy, entry(i, policy)) for i, policy in enumerate(policies)], benchmark, logger
+    return entries, benchmark, logger
 
 
 def _logger(plan: Plan, sums: Moments) -> Summary:

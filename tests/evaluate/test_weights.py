@@ -37,3 +37,23 @@ def test_events_are_counted_in_rows_whatever_the_weights(thinned, unit):
     assert "few-events" not in codes(report, None)
     rare = log.with_columns(reward=pl.int_range(pl.len()) < 6)
     assert "few-events" in codes(run(rare, [POLICY], weight="w"), None)
+
+
+def numbers(value):
+    if isinstance(value, dict):
+        return [x for key, each in value.items() if key != "columns" for x in numbers(each)]
+    if isinstance(value, list):
+        return [x for each in value for x in numbers(each)]
+    return [value] if isinstance(value, int | float) else []
+
+
+@pytest.mark.parametrize("equal", [False, True])
+@pytest.mark.parametrize("unit", [1e-6, 1000])
+def test_the_weights_unit_changes_nothing(thinned, unit, equal):
+    log = thinned.with_columns(side=pl.col("x") > 0, w=1.0 if equal else pl.col("w"))
+    options = {"weight": "w", "features": "x", "by": "side", "require_lift": 0, "replicates": 4}
+    plain, scaled = (
+        run(log.with_columns(pl.col("w") * each), [POLICY, "ucb1"], **options) for each in (1, unit)
+    )
+    assert numbers(scaled) == pytest.approx(numbers(plain), rel=1e-6, abs=1e-9)
+    assert (scaled["verdict"], codes(scaled)) == (plain["verdict"], codes(plain))

@@ -132,7 +132,10 @@ def test_the_deployment_leads_with_only_its_own_warnings(two):
     assert ("[short-horizon]" in short, "[short-horizon]" in whole) == (False, True)
     value = horizons.leading(two)["results"][4]["value"]
     assert re.search(rf"over 6,000 decisions:\n.*\n.*\nucb1 +{value:.3f} .* resampled\n", short)
-    assert re.search(r"\nReplay +exact, over 300 decisions: ucb1 \+\d", short)
+    assert re.search(
+        r"\nReplay +exact, over 300 decisions \(short, [^)]*\):\s+ucb1 \+\d",
+        short,
+    )
     assert not re.search("Frozen|other estimators|acceptance", short)
 
     deployment, _, replay = whole.partition("\nExact replay of 300 decisions\n")

@@ -1,0 +1,44 @@
+"""Choices without support may earn anything in the rewards' range, however long the log.
+
+A value with a share u of them lies within its supported part plus u · [lowest, highest reward].
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ope.inference.estimate import Estimate, Numbers
+from ope.inference.summary import Totals
+from ope.inference.unsupported import GUESS, MASS
+from ope.numerics.arrays import Floats
+
+ARITHMETIC = 1e-6  # a mass below this is the rounding of propensities
+
+
+def share_of(totals: Totals) -> Floats:
+    """Of the policy's choices."""
+    if MASS not in totals.runs.names:
+        return np.zeros_like(totals.total("rows"))
+    share = totals.total(MASS) / np.maximum(totals.total("rows"), np.finfo(float).tiny)
+    return np.where(share > ARITHMETIC, np.minimum(share, 1), 0.0)
+
+
+def allow_for_any_reward(
+    estimate: Estimate, totals: Totals, fills: str, extremes: tuple[float, float]
+) -> Estimate:
+    """An estimator `fills` those choices with the `model`'s guess, its `own` mean, or `zero`."""
+    share = share_of(totals)
+    if not share.any():
+        return estimate
+    mass = Estimate.ratio(totals, MASS, "rows")
+    guesses: dict[str, Numbers] = {
+        "model": totals.total(GUESS) / np.maximum(totals.total("rows"), 1e-300),
+        "zero": 0.0,
+    }
+    filled = np.where(share > 0, guesses.get(fills, share * estimate.value), 0.0)
+    below, above = filled - share * extremes[0], share * extremes[1] - filled
+    below, above = np.maximum(below, 0), np.maximum(above, 0)
+    # The share is itself a sample's.
+    slope = np.maximum(below, above) / np.where(share > 0, share, np.inf)
+    hidden = estimate.hidden + np.nan_to_num(mass.row_variance) * slope**2
+    return replace(estimate, below=below, above=above, hidden=hidden)

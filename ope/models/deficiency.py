@@ -1,0 +1,52 @@
+"""Rows in which the logger could never have taken some action: deficient support."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ope.data import Batch, Log
+from ope.numerics.arrays import Floats, Mask, read_only
+from ope.numerics.compiled import bare_kernel, inline
+
+CERTAIN = 1 - 1e-6  # a propensity of 1, were it saved in single precision
+ROUNDING = 0.02  # of propensities that were saved to two places
+
+
+class Deficiency(NamedTuple):
+    """A propensity of 1 leaves the other actions no chance.
+
+    Nor does one of 1/m, an even split between m actions, if what it leaves is too little to give
+    every other action the smallest propensity in the log.
+    """
+
+    largest: float  # the largest propensity that leaves each other action that much
+    actions: int
+
+    @classmethod
+    def of(cls, log: Log) -> "Deficiency":
+        known = log.has_propensity and not log.has_available
+        least = log.min_propensity if known and log.options.propensity != "estimate" else 0.0
+        return cls(1 + ROUNDING - (len(log.actions) - 1) * least, len(log.actions))
+
+    def rows(self, batch: Batch) -> Mask:
+        found = np.empty(len(batch), dtype=bool)
+        _mark(self, read_only(batch.propensity), found)
+        if batch.available is not None and found.any():
+            found &= batch.available.sum(axis=1) > 1
+        return found
+
+
+@inline
+def is_deficient(deficiency: Deficiency, propensity: float) -> bool:
+    if propensity >= CERTAIN:
+        return propensity <= 2 - CERTAIN  # an unknown one is infinite
+    if not propensity > deficiency.largest:
+        return False
+    shared = np.rint(1 / propensity)
+    return 1 < shared < deficiency.actions and abs(shared * propensity - 1) < ROUNDING
+
+
+@bare_kernel
+def _mark(deficiency: Deficiency, propensities: Floats, found: Mask) -> None:
+    for i in range(len(found)):
+        found[i] = is_deficient(deficiency, propensities[i])

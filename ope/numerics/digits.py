@@ -1,0 +1,18 @@
+"""Numbers in a sentence."""
+
+import math
+
+MOST_DIGITS = 15
+
+
+def spelled(value: float, gap: float = 0.0) -> str:
+    """Three digits, or as many as show two of its `gap` from a figure that stands beside it."""
+    if not math.isfinite(value) or value == 0:
+        return f"{value:z.0f}"
+    size, digits = math.floor(math.log10(abs(value))), 3
+    if math.isfinite(gap) and abs(gap) > abs(value) * 10.0 ** (2 - MOST_DIGITS):
+        digits = max(digits, size - math.floor(math.log10(abs(gap))) + 2)
+    if not -6 <= size < MOST_DIGITS:
+        return f"{value:.{digits}g}"
+    text = f"{value:,.{max(digits - 1 - size, 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text and not gap else text
