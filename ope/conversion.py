@@ -84,6 +84,8 @@ def _metadata(log: Log, names: dict[str, str]) -> dict[str, str]:
     notes = []
     if log.dropped:
         notes.append(f"{log.dropped:,} row(s) were dropped in conversion: {log.dropped_reason}.")
+    if log.duplicates:
+        notes.append(f"{log.duplicates:,} duplicate row(s) were dropped in conversion.")
     settled = {name: value for name, value in options.items() if value is not None}
     return write_metadata(settled, _action_table(log), notes)
 

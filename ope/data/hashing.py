@@ -1,4 +1,4 @@
-"""Hashes that are the same in every process and library version, unlike Python's and polars'."""
+"""Hashes of cells and rows. Buckets are the same in every process and library version."""
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,11 @@ def spread_labels(series: pl.Series, seed: int, buckets: int) -> Codes:
     codes = spread(keys, seed, buckets)
     codes[text.is_null().to_numpy()] = -1
     return codes
+
+
+def row_hashes(frame: pl.DataFrame, seed: int = 0) -> np.ndarray:
+    """64 bits for each row. They are polars' own, so compare them only within one process."""
+    return frame.hash_rows(seed).to_numpy()
 
 
 @kernel  # numpy takes 10 times as long

@@ -14,7 +14,7 @@ from ope.data.labels import look_up
 from ope.data.names import find_columns
 from ope.data.plan import in_row_order
 from ope.data.readings import ColumnReading, feature_notes, read_columns
-from ope.data.sampling import sample_ranks
+from ope.data.sampling import glance_positions, sample_ranks
 from ope.data.table import Table
 from ope.errors import LogError
 from ope.numerics.arrays import Codes, Counts, Floats, Mask
@@ -47,6 +47,7 @@ class Log:
     segments: tuple[str, ...]
     dropped: int
     dropped_reason: str
+    duplicates: int  # rows left out by --drop-duplicates, which `dropped` does not count
     features_named: bool
     action_table: Floats = field(repr=False)  # actions × features, standardised
     action_columns: dict[str, tuple[str, ...]] = field(repr=False)
@@ -135,6 +136,16 @@ class Log:
         if rows < self.rows:
             positions = self._positions(sample_ranks(self._table, self.rows, rows))
         return in_row_order(list(self._batches(context, columns, None, positions)))
+
+    def glance(self, columns: Sequence[str]) -> Batch:
+        """A few long runs of rows, which cost little to read with any number of columns."""
+        positions = glance_positions(self._table, columns)
+        return in_row_order(list(self._batches(False, columns, None, positions)))
+
+    def at(self, rows: Counts, columns: Sequence[str]) -> Batch:
+        """The rows that have these values of `Batch.row`."""
+        positions = np.sort(self._table.rows - 1 - rows if self.newest_first else rows)
+        return in_row_order(list(self._batches(False, columns, None, positions)))
 
     def find_columns(self, patterns: str) -> list[str]:
         """The columns that comma-separated names or globs stand for."""

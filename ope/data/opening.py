@@ -72,6 +72,13 @@ def _log(table: Table, options: LogOptions, notes: list[str]) -> Log:
         features.checked()  # so that a mistake in what was named is refused now
     if ranges.newest_first:
         notes.append("The newest rows come first, so the log is read from its end.")
+    if options.propensity_of is not None:
+        notes.append(
+            f"The propensity was read as the chance of action '{options.propensity_of}'. "
+            "The other action's rows have 1 minus it."
+        )
+    if options.drop_duplicates:
+        notes.append(f"{table.duplicates:,} row(s) were dropped as copies of an earlier row.")
     notes += _alike("actions", table.actions) + _alike("segments", table.segments)
     least = float(np.fmin(ranges.low["propensity"], table.constant_propensity))
     return Log(
@@ -94,6 +101,7 @@ def _log(table: Table, options: LogOptions, notes: list[str]) -> Log:
         segments=table.segments,
         dropped=table.dropped.counts.total(),
         dropped_reason=table.dropped.reason,
+        duplicates=table.duplicates,
         features_named=options.features is not None,
         action_table=side.features,
         action_columns=side.columns,

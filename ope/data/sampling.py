@@ -1,12 +1,16 @@
 """Which rows stand for a log that is too long to look at whole."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ope.data.table import Table
+from ope.io.schemas import row_cells
 from ope.numerics.arrays import Counts
 
 PREVIEW_ROWS = 65_536
 PREVIEW_BYTES = 128 * 2**20
+GLANCE_CELLS = 2**21
 _RUNS = 64
 # In a long log, so many runs would have most of the file decoded.
 _LONG, _LONG_RUNS, _LONG_STRIDE = 8_000_000, 16, 2_000_000
@@ -25,6 +29,19 @@ def preview_positions(table: Table, numbers_per_row: int) -> Counts:
     length = size // _RUNS
     starts = np.arange(_RUNS) * (table.rows - length) // (_RUNS - 1)
     return _in_file_order((starts[:, None] + np.arange(length)).ravel(), table.rows, table)
+
+
+def glance_positions(table: Table, columns: Sequence[str]) -> Counts:
+    """Three runs, each from the start of a part if there are enough, as that decodes least."""
+    cells = row_cells(table.source.schema[column] for column in columns) if columns else 1
+    size = min(PREVIEW_ROWS, max(GLANCE_CELLS // cells, 3 * _RUNS))
+    if table.rows <= size:
+        return np.arange(table.rows)
+    starts = np.arange(3) * table.rows // 3
+    if table.parts >= 3:
+        starts = np.array(table.starts)[np.arange(3) * table.parts // 3]
+    runs = np.unique(starts[:, None] + np.arange(size // 3))
+    return runs[runs < table.rows]
 
 
 def sample_ranks(table: Table, rows: int, size: int) -> Counts:

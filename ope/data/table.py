@@ -11,10 +11,12 @@ import polars as pl
 from ope.data.available import as_lists, as_mask
 from ope.data.batch import GROUPS, Batch
 from ope.data.columns import RoleColumns, check_segments
+from ope.data.copies import find_copies
 from ope.data.hashing import spread
 from ope.data.names import natural_key
 from ope.data.ranges import Ranges
 from ope.data.scanning import select
+from ope.data.treated import Treated
 from ope.data.validation import FOOTER, Dropped, valid_rows
 from ope.data.values import flatten
 from ope.errors import LogError
@@ -48,19 +50,24 @@ class Table:
         self._part_rows = PART_ROWS if options.available is None else PART_ROWS_WITH_LISTS
         self._scratch: Scratch | None = scratch
         self._stored: list[pl.DataFrame | Path] = []
+        self._treated = Treated.of(options)
+        self._copies = find_copies(source) if options.drop_duplicates else None
         self._store(scratch, self.dropped if options.drop_invalid else None)
         self.rows, self.parts = self.starts[-1], len(self._stored)
+        self.duplicates = source.rows - self.rows - self.dropped.counts.total()
         self._refuse_total()
 
         met = self._first_seen("action", self._columns.actions)
         if options.available is not None:
             met = self._first_seen("available", self._columns.actions, met)
         self.actions, self._action_index = _in_order(self._columns.actions, met)
+        if self._treated is not None and self.rows:
+            self._treated.require_among(self.actions)
         self.first_seen = self._action_index[met]
         self.segments, self._segment_index = self._segments()
         self.mask_bytes = 0 if options.available is None else len(self.actions)
         self.constant_propensity = np.nan
-        if isinstance(options.propensity, float):
+        if isinstance(options.propensity, float) and self._treated is None:
             self.constant_propensity = options.propensity
         elif options.propensity == "uniform" and options.available is None and self.actions:
             self.constant_propensity = 1 / len(self.actions)
@@ -136,7 +143,18 @@ class Table:
         raw = source.collect(plan.slice(start, self._part_rows))
         if len(raw) != min(self._part_rows, source.rows - start):
             raise changed(source.name)
-        return valid_rows(self._columns.typed(raw), raw, names, source, start, dropped)
+        typed = self._columns.typed(raw)
+        if self._treated is not None:
+            typed = self._treated.as_logged(typed, self._columns.actions)
+            if dropped is None:
+                self._treated.require_possible(typed, self._columns.actions, source, start)
+        rows = valid_rows(typed, raw, names, source, start, dropped)
+        if self._copies is None:
+            return rows
+        rows = rows if "offset" in rows else rows.with_row_index("offset")
+        bits = self._copies[start // 8 : (start + len(raw)) // 8 + 1]
+        copies = np.unpackbits(bits, bitorder="little")[start % 8 :]
+        return rows.filter(copies[rows["offset"].to_numpy()] == 0)
 
     def _part(self, part: int) -> pl.DataFrame:
         if self._stored:

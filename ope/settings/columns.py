@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from ope.settings.files import FileOptions
 from ope.settings.flags import option
-from ope.settings.kinds import ColumnName, Names, Switch
+from ope.settings.kinds import ColumnName, Label, Names, Switch
 
 COLUMNS = "Columns"
 DateOrder = Annotated[str, Meta(pattern=r"^(dmy|mdy)\Z", description="dmy or mdy")]
@@ -21,6 +21,9 @@ class LogOptions(FileOptions):
     reward: ColumnName | None = option(None, "What it earned.", COLUMNS, "COL")
     propensity: str | float | None = option(
         None, "A column, a number, 'uniform' or 'estimate'. Never assumed.", COLUMNS, "COL"
+    )
+    propensity_of: Label | None = option(
+        None, "Of two actions, the one whose probability --propensity gives.", COLUMNS, "LABEL"
     )
     time: ColumnName | None = option(None, "When the action was taken, or 'none'.", COLUMNS, "COL")
     date_order: DateOrder | None = option(
@@ -46,3 +49,4 @@ class LogOptions(FileOptions):
     drop_invalid: Switch = option(
         False, "Drop rows with a missing or impossible value, and count them.", COLUMNS
     )
+    drop_duplicates: Switch = option(False, "Keep one of each set of identical rows.", COLUMNS)

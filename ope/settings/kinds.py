@@ -29,6 +29,11 @@ def truth(value: Any) -> Any:
     return bool(value) if not isinstance(value, Sized) and value in (True, False) else value
 
 
+def label(value: Any) -> Any:
+    """A number or a truth value, as a log's cell would be spelled."""
+    return str(value).lower() if isinstance(truth(value), bool | Real) else value
+
+
 def several(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple | set | Iterator) else (value,)
 
@@ -69,6 +74,7 @@ Level = Annotated[float, Meta(gt=0, lt=1, description="between 0 and 1, such as 
 Span = Annotated[tuple[float, float], Meta(description="LOW,HIGH, rising"), span]
 Switch = Annotated[bool, Meta(description="true or false"), truth]
 ColumnName = Annotated[str, Meta(description="a column's name")]
+Label = Annotated[str, Meta(description="an action's label"), label]
 Names = Annotated[str | Sequence[Any], Meta(description="a name or a list of names"), names]
 Several = Annotated[tuple[Any, ...], Meta(description="one value or a list"), several]
 Words = Annotated[tuple[str, ...], Meta(description="names"), words]
