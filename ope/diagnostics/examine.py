@@ -5,13 +5,19 @@ from typing import NamedTuple
 from ope.data import Log
 from ope.diagnostics.adaptive import check_adaptive
 from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.clusters import clustered_columns, describe_clusters
 from ope.diagnostics.drift import check_drift
+from ope.diagnostics.duplicates import check_duplicates
 from ope.diagnostics.features import check_segments, screen_features
+from ope.diagnostics.late import describe_late_rewards, find_late_rewards
 from ope.diagnostics.propensity import check_propensities, describe_estimate
+from ope.diagnostics.sharing import glance_at
 from ope.diagnostics.support import check_log_support
 from ope.diagnostics.tails import check_tails
+from ope.diagnostics.treated import check_reading
 from ope.diagnostics.units import check_units
 from ope.errors import SettingError
+from ope.estimators import ADAPTIVE
 from ope.models.propensity import estimate_propensities
 from ope.models.survey import Survey, survey
 from ope.runs.plan import order_for
@@ -39,15 +45,23 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
             "biased. Repair them at the source if you can."
         )
         caveats.append(Caveat("dropped-rows", message, undermines=4 * log.dropped > log.rows))
-    estimated = log.options.propensity == "estimate"
-    if estimated:
+    glance = glance_at(log)
+    copies = check_duplicates(log, glance)
+    if log.options.propensity == "estimate":
         log, fit = estimate_propensities(log, settings.seed)
         caveats += describe_estimate(fit)
+        glance = glance_at(log)
+    clustered = [] if copies else clustered_columns(log, glance)
+    del glance
+    # The later tests take rows for independent, and would blame these faults on something else.
+    dependent = copies + describe_clusters(log, clustered)
     surveyed = survey(log)
-    if log.has_propensity:
-        caveats += check_propensities(log, surveyed)
-    log, suspects = screen_features(log)
-    drift = check_drift(log, surveyed, order)
+    mismatch = [] if dependent else check_propensities(log, surveyed)
+    misread = [] if dependent else check_reading(log, otherwise_wrong=bool(mismatch))
+    caveats += dependent + (misread or mismatch)
+    weighable = not (dependent or misread)
+    log, suspects = screen_features(log, weighable, [each.column for each in clustered])
+    late, drift = _over_time(log, surveyed, order, ADAPTIVE in settings.estimators, bool(clustered))
     if drift and settings.extrapolate:
         message = (
             "Rewards change over time, so --extrapolate spreads its steps over the log's own "
@@ -56,13 +70,28 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
         drift.append(Caveat("model-based", message))
     caveats += [
         *suspects,
-        *check_segments(log),
-        *check_units(log),
+        *check_segments(log, weighable),
+        *([] if dependent else check_units(log)),
         *check_log_support(log, surveyed),
+        *late,
         *check_adaptive(log, settings, drift),
         *check_tails(log, surveyed, settings.reward_range, learners),
     ]
     return Examined(log, surveyed, caveats)
+
+
+def _over_time(
+    log: Log, surveyed: Survey, order: str, needs_stable: bool, clustered: bool
+) -> tuple[list[Caveat], list[Caveat]]:
+    """The warnings of late rewards, and of the drift that these do not explain."""
+    drift = check_drift(log, surveyed, order)
+    late = None if clustered else find_late_rewards(log, surveyed)
+    if late is None:
+        return [], drift
+    if drift:
+        settled = log.where(late.is_settled)
+        drift = check_drift(settled, survey(settled), order)
+    return [describe_late_rewards(log, late, needs_stable)], drift
 
 
 def _require_overlap(log: Log, reward_range: tuple[float, float] | None) -> None:

@@ -1,5 +1,7 @@
 """Features that cannot have been known before the action was chosen."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
@@ -18,11 +20,17 @@ FEWEST = 30  # rows; among fewer, any pattern may be chance
 UNBALANCED = "varying between the actions more than the propensities allow"
 
 
-def screen_features(log: Log) -> tuple[Log, list[Caveat]]:
-    """The log without its suspects, unless the user named them, and a warning that lists them."""
+def screen_features(
+    log: Log, weighable: bool = True, cleared: Collection[str] = ()
+) -> tuple[Log, list[Caveat]]:
+    """The log without its suspects, unless the user named them, and a warning that lists them.
+
+    Balance says nothing unless the rows are `weighable`: independent, with propensities read right.
+    """
     frame = log.preview.frame
     assert frame is not None
-    suspects = _suspects(log, {column: cells(frame, column) for column in log.features})
+    columns = {column: cells(frame, column) for column in log.features if column not in cleared}
+    suspects = _suspects(log, columns, weighable)
     if not suspects:
         return log, []
     findings = "; ".join(
@@ -50,10 +58,11 @@ def screen_features(log: Log) -> tuple[Log, list[Caveat]]:
     return log if log.features_named else log.without_features(suspects), [caveat]
 
 
-def check_segments(log: Log) -> list[Caveat]:
+def check_segments(log: Log, weighable: bool = True) -> list[Caveat]:
     if log.options.by is None or log.preview.segment is None:
         return []
-    suspects = _suspects(log, {log.options.by: pl.Series(log.segments).gather(log.preview.segment)})
+    segments = pl.Series(log.segments).gather(log.preview.segment)
+    suspects = _suspects(log, {log.options.by: segments}, weighable)
     messages = [
         f"The segments come from '{column}', which is probably not known before the action "
         f"({reason}). Their figures then mislead; the overall ones stand. Choose another --by."
@@ -62,18 +71,18 @@ def check_segments(log: Log) -> list[Caveat]:
     return [Caveat("suspect-feature", message) for message in messages]
 
 
-def _suspects(log: Log, columns: dict[str, pl.Series]) -> dict[str, str]:
+def _suspects(log: Log, columns: dict[str, pl.Series], weighable: bool) -> dict[str, str]:
     """Why each is suspect, of some columns of the preview."""
     if not columns or len(log.preview) < FEWEST:
         return {}
     preview, level = log.preview, FALSE_ALARMS / len(columns)
     restating = Restating(preview, level / 100)
     balance = None
-    if has_logged_propensity(log):
+    if weighable and has_logged_propensity(log):
         balance = Balance(preview, len(log.actions), log.options.unit is not None)
     suspects = {}
     for column, series in columns.items():
-        values, ordered = _values(series), not is_text(series.dtype)
+        values, ordered = as_values(series), not is_text(series.dtype)
         if reason := restating.reason(values, ordered):
             suspects[column] = reason
         elif balance is not None and balance.chance(values, ordered) < level:
@@ -81,7 +90,7 @@ def _suspects(log: Log, columns: dict[str, pl.Series]) -> dict[str, str]:
     return suspects
 
 
-def _values(series: pl.Series) -> Floats:
+def as_values(series: pl.Series) -> Floats:
     """One number for each cell, NaN where it is missing: a category's code, or a list's mean."""
     if is_text(series.dtype):
         codes = label_codes(series, {})

@@ -1,0 +1,76 @@
+"""How often a log with a fault and no true effect ends in a winner, and a clean one in an alarm.
+
+    python benchmarks/false_winners.py [--seed 0] [--logs 200] [--only TEXT]
+
+Prints the tables of docs/calibration.md, and exits 1 if a target is missed. The kinds of log are
+in faulty_logs.py.
+"""
+
+import argparse
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import ope
+from faulty_logs import CHECKS, CLEAN, FAULTY, LATE, Kind, Trial
+from ope.inspection import inspect_log
+
+MOST_WINNERS = 0.05
+MOST_ALARMS = 0.02
+
+
+def trials(name: str, kind: Kind, seed: int, logs: int) -> Iterator[Trial]:
+    """A kind's logs do not depend on which other kinds there are."""
+    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    return (kind(rng) for _ in range(logs))
+
+
+def raised(check: str | None, document: dict[str, Any]) -> bool:
+    return any(check and check in each["code"] + each["message"] for each in document["warnings"])
+
+
+def evaluated(trial: Trial) -> dict[str, Any]:
+    arms = [f"fixed:action={each}" for each in trial.log["action"].unique().sort()]
+    options = {"require_lift": "1%", "benchmark": "logged", "jobs": 1} | trial.options
+    return ope.evaluate(trial.log, trial.policies or arms, **options).to_dict()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--logs", type=int, default=200)
+    parser.add_argument("--only", default="", help="the kinds whose name has this text, or 'clean'")
+    given, missed = parser.parse_args(), []
+
+    print("| Fault | Warned | Winner or passed gate |\n|---|--:|--:|")
+    for name, (kind, check) in FAULTY.items():
+        if given.only in f"faulty {name}":
+            reports = [evaluated(each) for each in trials(name, kind, given.seed, given.logs)]
+            won = np.mean([bool(x["verdict"]["best"] or x["gate"]["passed"]) for x in reports])
+            warned = f"{np.mean([raised(check, each) for each in reports]):.1%}" if check else ""
+            print(f"| {name} | {warned} | {won:.1%} |", flush=True)
+            # Where nothing need block, a tie names a winner in 5% of logs by design.
+            noise = 2 * np.sqrt(0.05 * 0.95 / given.logs) * (check in (None, LATE))
+            missed += [name] * bool(won > MOST_WINNERS + noise)
+
+    print(f"\n| Clean | {' | '.join(CHECKS)} |\n|---|{'--:|' * len(CHECKS)}")
+    for name, kind in CLEAN.items():
+        if given.only in f"clean {name}":
+            logs = trials(name, kind, given.seed, given.logs)
+            reports = [inspect_log(each.log, **each.options) for each in logs]
+            alarms = [np.mean([raised(check, each) for each in reports]) for check in CHECKS]
+            print(f"| {name} | {' | '.join(f'{each:.1%}' for each in alarms)} |", flush=True)
+            missed += [name] * bool(max(alarms) >= MOST_ALARMS)
+
+    if missed:
+        print("\nMissed:", "; ".join(missed))
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        sys.exit(main())
