@@ -67,7 +67,12 @@ def _are_copies(log: Log, rows: Batch, columns: list[str], sizes: Counts, paid: 
     pairs, control = Pairs.within(rows, context), _unequally_rewarded(rows, context)
     if pairs.chance >= FALSE_ALARMS or control.chance < FALSE_ALARMS:
         return False
-    return odd or (log.has_propensity and pairs.excess > 2 * max(control.excess, TOLERANCE))
+    if odd or not log.has_propensity:
+        return odd
+    # Wrong propensities give any two rows an excess. Copies give a context of m rows about 1 / m.
+    strangers = Pairs.within(rows, _hashes(rows, []))
+    least = 2 * max(control.excess, strangers.excess, TOLERANCE)
+    return least < min(pairs.excess, len(np.unique(context)) / len(rows))
 
 
 def _is_balanced(balance: Balance, series: pl.Series) -> bool:

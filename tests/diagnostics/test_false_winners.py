@@ -184,6 +184,12 @@ def test_twins_by_chance(rng, short_glance, columns, rows):
     assert not NEW & set(warnings(even(rng, rows).with_columns(**columns)))
 
 
+@pytest.mark.parametrize("rows_at_once", [3, 3000])
+def test_wrong_propensities_make_no_copies(rng, rows_at_once):
+    log = even(rng, 3000).with_columns(action=coins(rng, 0.8, 3000), ts=ROW // rows_at_once)
+    assert list(warnings(log)) == ["propensity-mismatch"]
+
+
 def delayed(rng, delays, chance=0.5, rows=20_000, fixed=False):
     day = np.arange(rows) * 14 / rows
     chance = np.where(day > 11, chance, 0.5)
