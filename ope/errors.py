@@ -28,10 +28,10 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short when there are many."""
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more
+    return ", ".join(x if len(x) <= 200 else f"{x[:60]}…" for x in texts[:most]) + more
 
 
 def suggestion(typed: str, names: Iterable[str]) -> str:
     """A sentence that offers the nearest name, with a space before it, or nothing."""
-    nearest = get_close_matches(typed, list(names), n=1)
+    nearest = get_close_matches(typed, [name for name in names if len(name) <= 200], n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""

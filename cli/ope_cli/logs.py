@@ -71,11 +71,15 @@ def inspect(logs: Logs = None, **given: Any) -> None:
         raise SettingError("--format must be table or json for ope inspect, not 'csv'.")
     from ope.inspection import inspect_log
     from ope.report.formats import json_text
+    from ope.report.outputs import aside, notes_section
     from ope_cli.views import inspection_text
 
     with working():
         document = inspect_log(source, **keywords(settings))
-    emit((json_text if settings.format == "json" else inspection_text)(document))
+    if settings.format == "json":
+        emit(json_text(document), aside([notes_section(document)]))
+    else:
+        emit(inspection_text(document))
 
 
 @with_flags([*LOG_FLAGS, "config"])

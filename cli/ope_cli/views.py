@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+from ope.errors import listing
 from ope.report import answer, horizons, sections
 from ope.report.outline import Section, Table
 from ope.report.sections import Row
@@ -36,7 +37,7 @@ def _column_pairs(columns: list[Row]) -> list[tuple[str, str]]:
     """A long run of columns that were all read in one way takes one entry."""
     pairs = []
     for reading, run in groupby(columns, "{0[role]}: {0[detail]} ({0[dtype]})".format):
-        names = [column["name"] for column in run]
+        names = [listing([column["name"]]) for column in run]
         if len(names) > LISTED_ALIKE and reading.startswith("action feature"):
             names = [f"{names[0]} to {names[-1]} ({len(names):,} columns)"]
         pairs += [(name or "(no name)", reading) for name in names]

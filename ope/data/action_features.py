@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from ope.data.batch import Batch
-from ope.data.encoders import BadCell, Scaled, add_sums
+from ope.data.encoders import BadCell, Scaled, add_sums, check_size
 from ope.data.kinds import are_numbers
 from ope.data.names import find_columns, is_glob, quoted, split_patterns, words
 from ope.data.table import Table
-from ope.data.values import flatten, holds_lists, is_list, numbers
+from ope.data.values import blank, flatten, holds_lists, is_list, is_text, numbers
 from ope.errors import LogError
 from ope.limits import MAX_FEATURES
 from ope.numerics.arrays import Floats
@@ -38,7 +38,9 @@ class Family(Scaled):
     def tally(self, batch: Batch, lists: pl.Series | None, earlier: Floats | None) -> Floats:
         values, available = self._values(batch, lists), batch.available
         offered = values.reshape(-1, self.width) if available is None else values[available]
-        return add_sums(offered, earlier)
+        sums = add_sums(offered, earlier)
+        check_size(self.name, values, sums)
+        return sums
 
     def encode(self, batch: Batch, lists: pl.Series | None) -> Floats:
         """Rows × actions × width, with the mean for what is missing."""
@@ -66,7 +68,8 @@ class ListFamily(Family):
                 self.name,
                 int(odd[0]),
                 f"holds {counts[odd[0]]:,} numbers, not {expected[odd[0]]:,}: {FLAG} needs "
-                f"{width:,} for each {'action' if lists is None else 'available action'}",
+                f"{width:,} for each {'action' if lists is None else 'available action'}. "
+                "Correct that list, or leave the column out",
             )
         values = np.full((len(counts), self.actions, width), np.nan)
         if lists is None:
@@ -94,20 +97,28 @@ def named_families(
         head, _ = next(table.read(columns, MAX_FEATURES))
         lists = [column for column in columns if holds_lists(head.cells(column))]
         for column in columns:
-            _require_numbers(column, head.cells(column))
+            _require_numbers(table, head, column)
         families += [_list_family(table, column) for column in lists]
         if scalars := [column for column in columns if column not in lists]:
             families += _scalar_families(scalars, table.actions)
     return families, claimed
 
 
-def _require_numbers(column: str, series: pl.Series) -> None:
+def _require_numbers(table: Table, batch: Batch, column: str) -> None:
+    series, rows = batch.cells(column), np.arange(len(batch))
     for _ in range(2):
-        series = flatten(series)[0] if holds_lists(series) else series
+        if holds_lists(series):
+            series, lengths = flatten(series)
+            rows = np.repeat(rows, lengths)
     if not are_numbers(series):
-        raise LogError(
-            f"Column '{column}' does not hold numbers, which {FLAG} needs. "
-            "Categories of actions go in --action-table."
+        if is_text(series.dtype):
+            rows = rows[np.isnan(numbers(series)) & ~blank(series)]
+        raise table.refusal(
+            batch,
+            column,
+            int(rows[0]) if len(rows) else 0,
+            f"does not hold numbers, which {FLAG} needs. "
+            "Categories of actions go in --action-table",
         )
 
 
@@ -122,7 +133,7 @@ def _list_family(table: Table, column: str) -> Family:
         if len(given := np.flatnonzero(counts)):
             width = counts[given[0]] // _list_lengths(batch, lists, actions)[given[0]]
             return ListFamily(column, (column,), actions, max(int(width), 1))
-    raise LogError(f"Column '{column}' is empty in every row. Leave it out of {FLAG}.")
+    raise LogError(f"Column {quoted([column])} is empty in every row. Leave it out of {FLAG}.")
 
 
 def _scalar_families(columns: list[str], actions: tuple[str, ...]) -> list[Family]:
@@ -204,6 +215,6 @@ def _numbers_in(batch: Batch, column: str) -> tuple[Floats, np.ndarray]:
         starts = (np.cumsum(counts) - counts)[owners]
         counts = np.bincount(owners, inner, len(counts)).astype(np.int64)
         if len(odd := np.flatnonzero(inner != inner[starts])):
-            problem = f"holds lists of different lengths, and {FLAG} needs them equal"
+            problem = f"holds lists of different lengths, and {FLAG} needs them equal. Pad them"
             raise BadCell(column, int(owners[odd[0]]), problem)
     return numbers(items), counts

@@ -1,5 +1,7 @@
 """The side table, with one row of features for each action."""
 
+import re
+from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,18 +9,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ope.data.encoders import encode
+from ope.data.encoders import BadCell, encode
 from ope.data.kinds import INDEX, guess_encoder
 from ope.data.labels import look_up
-from ope.data.names import quoted, usual_columns, words
+from ope.data.names import label_test, quoted, usual_columns, words
+from ope.data.scanning import column_runs
 from ope.data.table import BATCH_ROWS
 from ope.data.values import cells, is_scalar, labels
 from ope.errors import LimitError, LogError
+from ope.io.failures import excerpt
 from ope.io.opening import open_source
 from ope.io.source import Source
 from ope.limits import MAX_FEATURES
 from ope.numerics.arrays import Floats
 from ope.settings.files import FileOptions
+
+FRACTION = r"-?(?:0|[1-9][0-9]*)\.[0-9]+"
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ def read_action_table(source: Any, action_column: str, actions: tuple[str, ...])
     notes, encoders, columns = [], [], {}
     if spare:
         notes.append(f"Action table: {spare:,} of its rows match no action of the log; not used.")
+    for label, action in zip(labels(cells(frame, key)), actions, strict=True):
+        if label != action:
+            notes.append(f"Action table: labels were matched as numbers, as {label} to {action}.")
+            break
     for column in frame.columns:
         if column == key:
             continue
@@ -42,12 +52,19 @@ def read_action_table(source: Any, action_column: str, actions: tuple[str, ...])
         encoder = guess_encoder(column, series, of_actions=True)
         if isinstance(encoder, str):
             if encoder != INDEX:
-                notes.append(f"Action table: '{column}' is left out: {encoder}.")
+                notes.append(f"Action table: {quoted([column])} is left out: {encoder}.")
             continue
-        encoder = encoder.fitted(encoder.tally(series))
+        try:
+            encoder = encoder.fitted(encoder.tally(series))
+        except BadCell as bad:
+            _, row, problem = bad.args
+            raise LogError(
+                f"Column {quoted([column])} of the action table, in the row of "
+                f"{quoted([actions[row]])}, {problem}."
+            ) from None
         encoders.append(encoder)
         if encoder.lossy:
-            notes.append(f"Action table: '{column}' is {encoder.describe()}.")
+            notes.append(f"Action table: {quoted([column])} is {encoder.describe()}.")
     center = np.concatenate([[], *(encoder.center for encoder in encoders)])
     scale = np.concatenate([[], *(encoder.scale for encoder in encoders)])
     if len(center) > MAX_FEATURES:
@@ -63,7 +80,7 @@ def action_rows(
     source: Any, action_column: str, actions: tuple[str, ...]
 ) -> tuple[pl.DataFrame, str, int]:
     """Each action's row, the column that names it, and the number of other rows."""
-    with closing(open_source(source, FileOptions())) as table:
+    with closing(open_source(source, FileOptions(), label_test([action_column, "id"]))) as table:
         key = _key(table, action_column)
         return _rows_in_order(table, key, actions), key, table.rows - len(actions)
 
@@ -83,18 +100,37 @@ def _key(table: Source, action_column: str) -> str:
     return found[0]
 
 
+def _respelling(table: Source, key: str, actions: tuple[str, ...]) -> dict[str, str]:
+    """9.90 for 9.9 or the reverse, where an action has no row and nothing else has its value."""
+    fractions = {action for action in actions if re.fullmatch(FRACTION, action)}
+    spelled: dict[float, set[str]] = defaultdict(set)
+    for run in column_runs(table, key) if fractions else ():
+        text = labels(run).unique()
+        for label in text.filter(text.str.contains(f"^{FRACTION}$")):
+            spelled[float(label)].add(label)
+    values = Counter(map(float, fractions))
+    return {
+        min(spelled[value]): action
+        for action in fractions
+        if values[value := float(action)] == len(spelled[value]) == 1
+    }
+
+
 def _rows_in_order(table: Source, key: str, actions: tuple[str, ...]) -> pl.DataFrame:
     """A whole catalogue is never held."""
-    frames, codes = [], []
-    counts = np.zeros(len(actions), np.int64)
+    frames, codes, every = [], [], []
+    counts, respelled = np.zeros(len(actions), np.int64), _respelling(table, key, actions)
     for frame in table.stream(table.scan(), BATCH_ROWS):
-        own = look_up(cells(frame, key), actions)
+        own = look_up(labels(cells(frame, key)).replace(respelled), actions)
         frames.append(frame[np.flatnonzero(own >= 0)])
+        every.append(own)
         codes.append(own[own >= 0])
         counts += np.bincount(codes[-1], minlength=len(actions))
         if counts.max() > 1:
+            second = np.flatnonzero(np.concatenate(every) == counts.argmax())[1]
             raise LogError(
-                f"The action table has more than one row for '{actions[counts.argmax()]}'. "
+                f"The action table has more than one row for '{excerpt(actions[counts.argmax()])}'"
+                f": column '{key}' repeats it at {table.locate(int(second))}. "
                 "Give --action-table one row for each action."
             )
     if absent := [actions[code] for code in np.flatnonzero(counts == 0)]:

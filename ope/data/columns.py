@@ -17,9 +17,11 @@ from ope.data.available import count_offers, find_separator, read_lists
 from ope.data.batch import GROUPS
 from ope.data.hashing import spread_labels
 from ope.data.labels import label_codes
+from ope.data.masks import find_mask, read_masks
+from ope.data.names import quoted
 from ope.data.roles import role_columns
 from ope.data.scanning import column_runs
-from ope.data.times import Clock, find_clock
+from ope.data.times import Clock, find_clock, time_of_day
 from ope.data.values import blank, cells, numbers
 from ope.errors import LimitError
 from ope.io.source import Source
@@ -35,6 +37,7 @@ class RoleColumns:
     names: dict[str, str]  # by role
     clocks: dict[str, Clock]
     separator: str | None  # of the available actions
+    mask: tuple[str, ...] | None  # the action at each place, if they are given as a mask
     uniform: bool
     seed: int
     actions: dict[str, int] = field(default_factory=dict)
@@ -46,22 +49,32 @@ class RoleColumns:
         clocks: dict[str, Clock] = {}
         for role in ("time", "reward_time"):
             if role in names:
-                clocks[role] = find_clock(names[role], column_runs(source, names[role]), order)
+                clocks[role] = find_clock(
+                    names[role], column_runs(source, names[role]), order, source.locate
+                )
                 order = order or clocks[role].order
-        separator = None
+        separator = mask = None
         if "available" in names:
             separator = find_separator(column_runs(source, names["available"]))
-        return cls(names, clocks, separator, options.propensity == "uniform", seed)
+            mask = find_mask(source, names["action"], names["available"], separator)
+        return cls(names, clocks, separator, mask, options.propensity == "uniform", seed)
 
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Every row, valid or not. Beside `available`, `on_offer` says if it holds the action."""
+        """Every row, valid or not. Beside `available`, `on_offer` says if it holds the action.
+
+        `clock` is there to be checked: `time` has it already.
+        """
         series = {role: cells(frame, column) for role, column in self.names.items()}
         own: dict[str, Any] = {"action": self._action_codes(series["action"], "action")}
         for role in ("reward", "propensity", "weight"):
             if role in series:
                 own[role] = numbers(series[role])
         for role, clock in self.clocks.items():
-            own[role] = pl.Series(clock.seconds(series[role]))
+            if role == "time" and "clock" in series:
+                own["clock"] = time_of_day(series["clock"])
+                own[role] = clock.days(series[role]) + np.nan_to_num(own["clock"])
+            else:
+                own[role] = pl.Series(clock.seconds(series[role]))
         if "reward_time" in series:
             own["reward_time"] = own["reward_time"].set(
                 pl.Series(blank(series["reward_time"])), None
@@ -73,11 +86,22 @@ class RoleColumns:
             check_segments(len(self.segments), self.names["by"])
         if "available" in series:
             code = partial(self._action_codes, role="available")
-            own["available"] = lists = read_lists(series["available"], self.separator, code)
+            if self.mask:
+                lists = read_masks(series["available"], self.separator, self.mask, code)
+            else:
+                lists = read_lists(series["available"], self.separator, code)
+            own["available"] = lists
             own["on_offer"], sizes = count_offers(lists, own["action"], len(self.actions))
             if self.uniform:
                 own["propensity"] = 1 / np.maximum(sizes, 1)
         return pl.DataFrame([pl.Series(name, values) for name, values in own.items()])
+
+    def notes(self) -> list[str]:
+        if not self.mask:
+            return []
+        return [
+            f"'{self.names['available']}' was read as a mask over {quoted(self.mask)}, in turn."
+        ]
 
     def _action_codes(self, series: pl.Series, role: str) -> Codes:
         codes = label_codes(series, self.actions)

@@ -21,11 +21,13 @@ from ope.data.names import natural_key
 from ope.data.times import Clock
 from ope.data.values import TRUTH, flatten, labels, numbers, tidy
 from ope.errors import LogError
+from ope.io.failures import excerpt
 from ope.numerics.arrays import Codes, Floats, read_only
 from ope.numerics.compiled import kernel
 
 MAX_LEVELS = 64  # a category with more is hashed
 HASH_WIDTH = 32
+_TOO_LARGE = 1e145  # a billion squares of less have a finite sum
 _CACHE_BYTES = 2**19  # of a matrix, filled column by column while it is in the cache
 
 LevelCounts = tuple[Counter[str | None], Floats]  # of the first labels, and of each hash bucket
@@ -47,7 +49,9 @@ class Scaled:
     def with_sums(self, name: str, sums: Floats) -> Self:
         origin, count, total, squares, missing = sums
         if not np.isfinite(squares).all():
-            raise LogError(f"Feature '{name}' holds numbers too large to square. Rescale it.")
+            raise LogError(
+                f"Feature '{excerpt(name)}' holds numbers too large to square. Rescale it."
+            )
         shift = total / np.maximum(count, 1)
         scale = np.sqrt(np.maximum(squares / np.maximum(count, 1) - shift**2, 0))
         # A sum's last bits depend on the order of the rows, and a learner would amplify them.
@@ -108,7 +112,10 @@ class Numeric(Encoder):
         return pl.Series(np.where(finite, values, np.nan), nan_to_null=True)
 
     def tally(self, series: pl.Series, earlier: Floats | None = None) -> Floats:
-        return add_sums(self.values(series), earlier)
+        values = self.values(series)
+        sums = add_sums(values, earlier)
+        check_size(self.column, values, sums)
+        return sums
 
     def fitted(self, tally: Floats) -> Self:
         return self.with_sums(self.column, tally)
@@ -229,7 +236,7 @@ class Category(Encoder):
     def describe(self) -> str:
         text = f"categorical, {len(self.levels)} level{'s' * (len(self.levels) != 1)}"
         if merged := next((level for level in self.levels if len(level) > 1), None):
-            text += f"; spellings such as {merged[1]!r} and {merged[0]!r} are one"
+            text += f"; spellings such as {excerpt(merged[1])!r} and {excerpt(merged[0])!r} are one"
         if self.hashed:
             text = f"categorical, over {MAX_LEVELS} levels, hashed to {HASH_WIDTH}"
         return text + (f"; {self.missing:,} missing, a level of their own" if self.missing else "")
@@ -245,6 +252,14 @@ def add_sums(values: Floats, earlier: Floats | None) -> Floats:
     for index, column in enumerate(read_only(values.T)):
         _add_column(column, sums, index)
     return sums
+
+
+def check_size(column: str, values: Floats, sums: Floats) -> None:
+    """Refuse the first row whose numbers made the sums overflow."""
+    if not np.isfinite(sums).all():
+        sizes = np.nan_to_num(np.abs(values), posinf=0).reshape(len(values), -1).max(axis=1)
+        for row in np.flatnonzero(sizes > _TOO_LARGE)[:1]:
+            raise BadCell(column, int(row), "holds a number too large to square. Rescale it")
 
 
 def encode(encoders: Sequence[Encoder], columns: Sequence[pl.Series], rows: int) -> Floats:

@@ -18,6 +18,8 @@ from ope.data.values import (
     labels,
     numbers,
 )
+from ope.io.failures import excerpt
+from ope.limits import MAX_FEATURES
 
 CONSTANT, ID, INDEX = "constant", "looks like an id", "a row index"
 
@@ -38,12 +40,14 @@ def choose_encoder(column: str, series: pl.Series) -> Encoder | str:
         widths = np.unique(lengths[lengths > 0])
         if len(widths) == 1 and are_numbers(items):
             return Embedding(column, int(widths[0]))
+        if is_list(dtype) and not len(widths):
+            return f"empty, or sparse vectors of over {MAX_FEATURES:,} numbers"
         if is_list(dtype):
             return "not lists of numbers of one length"
     if isinstance(dtype, pl.Date | pl.Datetime | pl.Time):
         return Instant(column, Clock())
     if not holds_numbers(dtype):
-        return f"holds {dtype}"
+        return f"holds {excerpt(str(dtype))}"
     if dtype == pl.Boolean:
         return Boolean(column)
     if not is_text(dtype):

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ope.data.values import is_text, labels
+from ope.errors import LogError, listing
 from ope.numerics.arrays import Codes, Counts, read_only
 from ope.numerics.compiled import kernel, take_codes
 
@@ -20,9 +21,23 @@ def label_codes(series: pl.Series, known: dict[str, int]) -> Codes:
 
 
 def look_up(series: pl.Series, known: tuple[str, ...]) -> Codes:
-    """Each cell's index in `known`, or −1."""
+    """Each cell's index in `known`, or −1. A float has no spelling, so 9.9 also finds 9.90."""
     codes = {label: code for code, label in enumerate(known)}
-    return _encode(series, lambda label: codes.get(label, -1))
+    alike = defaultdict(list)
+    if series.dtype.is_float() or series.dtype.is_decimal():
+        for label in known:
+            alike[label.rstrip("0") if "." in label else label].append(label)
+
+    def code_of(label: str) -> int:
+        found = alike.get(label, [label])
+        if len(found) > 1:
+            raise LogError(
+                f"The number {label} could be any of the labels {listing(map(repr, found))}. "
+                "Write labels as text wherever they are given."
+            )
+        return codes.get(found[0], -1)
+
+    return _encode(series, code_of)
 
 
 def spellings(known: Iterable[str]) -> list[list[str]]:

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 
 from ope.errors import LogError, listing, suggestion
+from ope.io.settings import RowTest
+from ope.settings.kinds import split_names
 
 USUAL = {
     "action": (
@@ -17,6 +20,7 @@ USUAL = {
         "action_probability, logging_prob, logging_probability, logging_propensity"
     ),
     "time": "timestamp, time, date, datetime, ts, event_time, event_timestamp, created_at",
+    "clock": "time, clock, clock_time, time_of_day, event_time",
     "available": "available, available_actions, available_arms, candidates, pool",
 }
 
@@ -30,6 +34,19 @@ def usual_columns(role: str, columns: Iterable[str]) -> list[str]:
     """The columns that go by one of the role's usual names."""
     known = USUAL[role].replace("_", "").split(", ")
     return [column for column in columns if "".join(words(column)) in known]
+
+
+def label_test(named: Iterable[str], sql: str | None = None) -> RowTest:
+    """Whether some column holds labels: it is named so, or as actions are, here or by the query."""
+    names = {_fold(each) for name in named for each in (name, *split_names(name))}
+    for column, alias in re.findall(r"""(?i)("[^"]+"|\w+)(?:::\w+)?\s+as\s+"?(\w+)""", sql or ""):
+        if _has_labels(names, [alias]):
+            names.add(_fold(column.strip('"')))
+    return partial(_has_labels, names)
+
+
+def _has_labels(names: set[str], columns: Iterable[str]) -> bool:
+    return any(_fold(column) in names or usual_columns("action", [column]) for column in columns)
 
 
 def is_index(column: str) -> bool:
@@ -48,6 +65,8 @@ def natural_key(text: str) -> tuple[object, ...]:
 def find_column(name: str, columns: Sequence[str], flag: str) -> str:
     """The one column that the user means by `name`."""
     found = _named(name, columns)
+    if not found and len(unquoted := split_names(name)) == 1:
+        found = _named(unquoted[0], columns)
     if len(found) > 1:
         raise LogError(f"{flag} '{name}' could be {quoted(found)}. Spell the name exactly.")
     if not found:
@@ -61,7 +80,7 @@ def split_patterns(patterns: str | Sequence[str], columns: Sequence[str]) -> lis
         return [str(pattern) for pattern in patterns]
     if _named(patterns, columns):
         return [patterns]
-    return [pattern.strip() for pattern in patterns.split(",") if pattern.strip()]
+    return list(filter(None, split_names(patterns)))
 
 
 def is_glob(pattern: str, columns: Sequence[str]) -> bool:
@@ -87,7 +106,7 @@ def find_columns(patterns: str | Sequence[str], columns: Sequence[str], flag: st
 
 
 def quoted(names: Iterable[str]) -> str:
-    return listing(f"'{name}'" for name in names)
+    return listing(f"'{name[:60]}{'…' * (len(name) > 60)}'" for name in names)
 
 
 def _fold(name: str) -> str:
@@ -101,7 +120,10 @@ def _named(name: str, columns: Sequence[str]) -> list[str]:
 
 
 def _no_such(name: str, columns: Sequence[str], flag: str) -> LogError:
+    commas = any("," in column and _fold(name) in _fold(column) for column in columns)
     return LogError(
         f"No column matches '{name}'{f' ({flag})' if flag else ''}.{suggestion(name, columns)} "
         f"The columns are {quoted(columns)}."
+        + " Put a name that holds a comma in double quotes."
+        * commas
     )

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import fields, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from ope.data.action_table import ActionTable, read_action_table
 from ope.data.features import FeatureCache, Features
 from ope.data.labels import spellings
 from ope.data.log import Log
-from ope.data.names import usual_columns
+from ope.data.names import label_test
 from ope.data.roles import is_none, resolve, role_columns
 from ope.data.table import Table
 from ope.data.times import span
 from ope.errors import LimitError, LogError, listing
+from ope.io.failures import excerpt
 from ope.io.opening import open_source
 from ope.io.scratch import Scratch
 from ope.limits import MAX_WEIGHT
@@ -26,15 +26,15 @@ _MANY_ACTIONS = 200
 
 def open_log(source: Any, options: LogOptions, seed: int = 0) -> Log:
     """Find the columns and check every row. The seed decides the groups and the samples."""
+    is_row = label_test(options.label_names(), options.sql)
     # A log is sent to workers, so it keeps none of a subclass's settings, such as a Dask client.
     options = LogOptions(**{each.name: getattr(options, each.name) for each in fields(LogOptions)})
     with ExitStack() as on_failure:
-        is_row = partial(usual_columns, "action")
         source = on_failure.enter_context(closing(open_source(source, options, is_row)))
         options, notes = resolve(source, options)
         table = Table(source, options, seed, on_failure.enter_context(Scratch()))
         _check_whole(table, options)
-        log = _log(table, options, [*source.notes, *notes])
+        log = _log(table, options, [*source.notes, *notes, *table.notes])
         on_failure.pop_all()
     return log
 
@@ -45,8 +45,9 @@ def _check_whole(table: Table, options: LogOptions) -> None:
         raise LogError(f"No row of {name} is valid: {table.dropped.reason}. Correct the log.")
     if len(table.actions) < 2:
         raise LogError(
-            f"Every row of {name} has the same action, '{table.actions[0]}', so it cannot say "
-            f"what another would earn. Is '{options.action}' the right column for --action?"
+            f"Every row of {name} has the same action, '{excerpt(table.actions[0])}', so it "
+            f"cannot say what another would earn. Is '{options.action}' the right column for "
+            "--action?"
         )
     shared = options.available, options.action_table, options.action_features
     if len(table.actions) > max(0.9 * table.rows, _MANY_ACTIONS) and all(x is None for x in shared):
@@ -133,6 +134,7 @@ def _role_readings(table: Table, options: LogOptions) -> dict[str, tuple[str, st
         "by": f"{len(table.segments)} segments: {listing(table.segments, 5)}",
         "time": span(ranges.low["time"], ranges.high["time"])
         + ", newest first" * ranges.newest_first,
+        "clock": "the time of day",
         "reward_time": "when the reward became known",
         "available": "the actions on offer",
         "unit": "rows that share it count as one",

@@ -10,7 +10,7 @@ from ope.data.action_features import Family, guess_families, named_families
 from ope.data.batch import Batch
 from ope.data.encoders import Category, Encoder, Instant
 from ope.data.kinds import CONSTANT, ID, choose_encoder, guess_encoder, named_like_id
-from ope.data.names import find_columns, is_glob, is_index, split_patterns, usual_columns
+from ope.data.names import find_columns, is_glob, is_index, quoted, split_patterns, usual_columns
 from ope.data.roles import is_none, pool_columns, role_columns
 from ope.data.sampling import preview_positions
 from ope.data.scanning import column_runs
@@ -51,7 +51,8 @@ def make_plan(table: Table, options: LogOptions) -> tuple[FeaturePlan, Batch]:
         candidates = [column for column in free if not is_index(column)]
     else:
         check_width(len(named), "--features")
-        candidates = named + [c for c in free if c not in named and _could_be_id(c, schema[c])]
+        ids_maybe = [column for column in free if _could_be_id(column, schema[column])]
+        candidates = list(dict.fromkeys(named + ids_maybe))
     width = _numbers_per_row(table, candidates)
     preview = gather(table, candidates, preview_positions(table, width))
 
@@ -71,7 +72,7 @@ def make_plan(table: Table, options: LogOptions) -> tuple[FeaturePlan, Batch]:
             continue
         series = preview.cells(column)
         if named is not None and column in named:
-            encoders[column] = _insist(table, options, column, series)
+            encoders[column] = _insist(table, options, column, preview)
             continue
         verdict = guess_encoder(column, series)
         if verdict == ID:
@@ -125,14 +126,19 @@ def _named_features(options: LogOptions, columns: list[str], free: list[str]) ->
     return list(dict.fromkeys(named))
 
 
-def _insist(table: Table, options: LogOptions, column: str, series: pl.Series) -> Encoder:
+def _insist(table: Table, options: LogOptions, column: str, preview: Batch) -> Encoder:
     """The encoder of a feature that the user named."""
+    series = preview.cells(column)
     encoder = choose_encoder(column, series)
     if isinstance(encoder, str):
-        raise LogError(f"Column '{column}' cannot be a feature: {encoder}. Change --features.")
+        problem = f"cannot be a feature: {encoder}. Change --features"
+        if is_list(series.dtype) and (lengths := flatten(series)[1]).any():
+            odd = (lengths > 0) & (lengths != lengths[lengths > 0][0])
+            raise table.refusal(preview, column, int(odd.argmax()), problem)
+        raise LogError(f"Column {quoted([column])} {problem}.")
     if is_text(series.dtype) and spells_dates(series):
         runs = column_runs(table.source, column)
-        return Instant(column, find_clock(column, runs, options.date_order))
+        return Instant(column, find_clock(column, runs, options.date_order, table.source.locate))
     return encoder
 
 

@@ -50,7 +50,9 @@ def feature_notes(features: Features) -> list[str]:
         if column not in features.removed:  # whoever removed it has warned of that
             by_reason[reason].append(column)
     notes = [f"Left out of the features ({why}): {quoted(own)}." for why, own in by_reason.items()]
-    told = [f"'{c}' ({each.describe()})" for c, each in features.encoders.items() if each.lossy]
+    told = [
+        f"{quoted([c])} ({each.describe()})" for c, each in features.encoders.items() if each.lossy
+    ]
     if told:
         notes.append(f"Features that were imputed, hashed or tidied: {listing(told)}.")
     return notes + [

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ope.data.names import find_column, quoted, usual_columns, words
+from ope.data.names import find_column, quoted, split_patterns, usual_columns, words
 from ope.data.scanning import column_runs
-from ope.data.times import DATE_ORDERS, EPOCH_FLOOR, packs_dates, spells_dates
-from ope.data.values import holds_numbers, is_list, is_scalar, is_text, numbers
+from ope.data.times import DATE_ORDERS, EPOCH_FLOOR, Clock, packs_dates, spells_dates, time_of_day
+from ope.data.values import holds_numbers, is_list, is_scalar, is_text, labels, numbers
 from ope.errors import LogError, SettingError
+from ope.io.failures import excerpt
 from ope.io.source import Source
 from ope.limits import MAX_WEIGHT
 from ope.settings.columns import LogOptions
 from ope.settings.flags import flag_name
 
-OPTIONAL = ("time", "reward_time", "available", "weight", "unit", "by")
+OPTIONAL = ("time", "clock", "reward_time", "available", "weight", "unit", "by")
 ROLES = ("action", "reward", "propensity", *OPTIONAL)
 PROPENSITY_WORDS = ("uniform", "estimate")
 
@@ -45,11 +46,14 @@ def pool_columns(schema: pl.Schema, columns: list[str]) -> list[str]:
 def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]:
     """The options with each role's column spelled as in the source, and notes on the guesses."""
     unset = {f.name for f in fields(options) if getattr(options, f.name) is f.default}
+    if options.time is not None:  # a converted log's clock goes with its own dates
+        unset.discard("clock")
     options = replace(options, **{k: v for k, v in source.defaults.items() if k in unset})
     if options.date_order not in (None, *DATE_ORDERS):
         raise SettingError(f"--date-order must be dmy or mdy, not '{options.date_order}'.")
 
     columns = source.schema.names()
+    options = _split_time(source, options)
     found: dict[str, Any] = {}
     for role in ROLES:
         value = getattr(options, role)
@@ -69,7 +73,15 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
     for role in ("action", "reward", "propensity", "time"):
         if role not in found:
             among = free if usual_columns(role, free) else grouping
-            found[role] = _guess(role, source, among, notes)
+            if (
+                role == "time"
+                and "clock" not in found
+                and (pair := _date_and_clock(source, free + grouping))
+            ):
+                found["time"], found["clock"] = pair
+                notes.append(f"The time is the date in '{pair[0]}' with the clock in '{pair[1]}'.")
+            else:
+                found[role] = _guess(role, source, among, notes)
     if "available" not in found:
         notes += [
             f"Every action counts as on offer in every row. If '{column}' lists those that were, "
@@ -79,6 +91,77 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
     options = replace(options, **found)
     _check(source.schema, role_columns(options))
     return options, notes
+
+
+def _split_time(source: Source, options: LogOptions) -> LogOptions:
+    """`--time date,clock`, in either order, is `--time date --clock clock`."""
+    if options.time is None:
+        return options
+    columns = source.schema.names()
+    given = options.time if isinstance(options.time, str | tuple) else str(options.time)
+    names = split_patterns(given, columns) or [""]
+    if len(names) == 1:
+        return replace(options, time=names[0])
+    if len(names) > 2 or options.clock is not None:
+        raise SettingError(
+            "--time takes one column, or a date and a time of day: --time date,clock."
+        )
+    date, clock = (find_column(name, columns, "--time") for name in names)
+    if _holds_clock(source, date):
+        date, clock = clock, date
+    return replace(options, time=date, clock=clock)
+
+
+def _date_and_clock(source: Source, columns: list[str]) -> tuple[str, str] | None:
+    """The one column of dates and the one of times of day, if no other holds the whole time."""
+    clocks = [column for column in usual_columns("clock", columns) if _holds_clock(source, column)]
+    if len(clocks) != 1:
+        return None
+    times = [c for c in usual_columns("time", columns) if c not in clocks]
+    dates = [c for c in columns if c in times or words(c) in (["day"], ["event", "date"])]
+    dates = [c for c in dates if _holds_times(source, c) and (c in times or _holds_days(source, c))]
+    return (dates[0], clocks[0]) if len(dates) == 1 and _holds_days(source, dates[0]) else None
+
+
+def _first_cells(source: Source, column: str) -> pl.Series:
+    runs = (run.drop_nulls() for run in column_runs(source, column))
+    return next((run for run in runs if len(run)), pl.Series([], dtype=source.schema[column]))
+
+
+def _spread_cells(source: Source, column: str) -> pl.Series:
+    series = _first_cells(source, column)
+    return series.gather_every(len(series) // 2_000 + 1)
+
+
+def _holds_clock(source: Source, column: str) -> bool:
+    """Plainly: a number or a duration may be time spent, and so may 12:30 beside 47:05."""
+    dtype = source.schema[column]
+    if not (is_text(dtype) or isinstance(dtype, pl.Time | pl.Datetime)):
+        return False
+    series = _spread_cells(source, column)
+    read = (
+        np.isfinite(time_of_day(series))
+        & labels(series).str.contains(":").fill_null(False).to_numpy()
+    )
+    return len(read) > 0 and bool(read.mean() > 0.98)
+
+
+def _holds_days(source: Source, column: str) -> bool:
+    series = _spread_cells(source, column)
+    if not len(series):
+        return False
+    clocks = [Clock(order, packed=packs_dates(series)) for order in DATE_ORDERS]
+    return bool(np.isfinite([clock.days(series) for clock in clocks]).any(axis=0).mean() > 0.9)
+
+
+def _finest(source: Source, times: list[str]) -> list[str]:
+    """A timestamp wins over the date beside it, by which Spark and Hive divide their tables."""
+    rest = [c for c in times if words(c) != ["date"] or not _holds_days(source, c)]
+    if len(rest) != 1 or words(rest[0]) == ["created", "at"]:  # that may be the user's own
+        return times
+    series = _spread_cells(source, rest[0])
+    dated = series.dtype.is_temporal() or (is_text(series.dtype) and spells_dates(series))
+    return rest if dated or np.nanmedian(numbers(series)) >= EPOCH_FLOOR else times
 
 
 def _propensity(value: str | float, columns: list[str]) -> str | float:
@@ -109,7 +192,7 @@ def _guess(role: str, source: Source, free: list[str], notes: list[str]) -> str 
                 f"{quoted(candidates)} does not look like a time, so the log has none. "
                 "To order the rows, name a column of whole dates or of counts with --time."
             )
-        candidates = times
+        candidates = _finest(source, times) if len(times) > 1 else times
     if len(candidates) > 1:
         raise LogError(
             f"More than one column could be the {role}: {quoted(candidates)}. "
@@ -131,8 +214,7 @@ def _holds_times(source: Source, column: str) -> bool:
         return True
     if not (dtype.is_numeric() or is_text(dtype)):
         return False
-    runs = (run.drop_nulls() for run in column_runs(source, column))
-    series = next((run for run in runs if len(run)), pl.Series([], dtype=dtype))
+    series = _first_cells(source, column)
     if packs_dates(series) or (is_text(dtype) and spells_dates(series)):
         return True
     values = numbers(series)
@@ -157,14 +239,14 @@ def _check(schema: pl.Schema, columns: dict[str, str]) -> None:
             fits, wanted = is_scalar(item), "a list of actions"  # type: ignore[arg-type]
         elif role in ("reward", "propensity", "weight"):
             fits, wanted = holds_numbers(dtype), "a number"
-        elif role in ("time", "reward_time"):
+        elif role in ("time", "clock", "reward_time"):
             fits, wanted = holds_numbers(dtype) or dtype.is_temporal(), "a time"
         else:
             fits, wanted = is_scalar(dtype), "one label"
         if not fits:
             raise LogError(
-                f"Column '{column}' holds {dtype}, and {flag_name(role)} needs {wanted} "
-                "in each row. Name another column, or reshape this one with --sql."
+                f"Column '{column}' holds {excerpt(str(dtype))}, and {flag_name(role)} needs "
+                f"{wanted} in each row. Name another column, or reshape this one with --sql."
             )
     # Rows that are ordered, grouped or weighted by what was done or earned give biased values.
     for one, other in combinations(columns, 2):
@@ -173,5 +255,7 @@ def _check(schema: pl.Schema, columns: dict[str, str]) -> None:
                 f"{flag_name(one)} and {flag_name(other)} both name '{columns[one]}'. "
                 "Give each its own."
             )
+    if "clock" in columns and "time" not in columns:
+        raise SettingError("--clock needs the date too. Name it with --time.")
     if "reward_time" in columns and "time" not in columns:
         raise SettingError("--reward-time needs the time of the action too. Name it with --time.")

@@ -20,6 +20,7 @@ from ope.data.treated import Treated
 from ope.data.validation import FOOTER, Dropped, valid_rows
 from ope.data.values import flatten
 from ope.errors import LogError
+from ope.io.failures import excerpt
 from ope.io.scratch import Scratch, writing
 from ope.io.source import Source, changed
 from ope.numerics.arrays import Codes, Counts
@@ -47,6 +48,7 @@ class Table:
         self.ranges, self.dropped = Ranges(), Dropped()
         self.starts = [0]  # the first position of each part, and then the number of rows
         self._columns = RoleColumns.of(source, options, seed)
+        self.notes = self._columns.notes()
         self._part_rows = PART_ROWS if options.available is None else PART_ROWS_WITH_LISTS
         self._scratch: Scratch | None = scratch
         self._stored: list[pl.DataFrame | Path] = []
@@ -123,7 +125,7 @@ class Table:
         rows, offset = self._part(part), position - self.starts[part]
         offset = rows["offset"][offset] if "offset" in rows else offset
         place = self.source.locate(part * self._part_rows + offset)
-        return LogError(f"Column '{column}' at {place} {problem}.")
+        return LogError(f"Column '{excerpt(column)}' at {place} {problem}.")
 
     def _store(self, scratch: Scratch, dropped: Dropped | None) -> None:
         # Holding a small share of a long log would save little, and later stages need the room.

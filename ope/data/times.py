@@ -1,7 +1,7 @@
 """Times in their everyday spellings become seconds since 1970. One with no zone is read as UTC."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,8 +10,9 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from ope.data.values import blank, is_text, labels, numbers, tidy
+from ope.data.values import DAY, blank, is_text, labels, numbers, seconds_of, tidy
 from ope.errors import LogError
+from ope.io.failures import excerpt
 from ope.numerics.arrays import Floats
 
 DATE_ORDERS = ("dmy", "mdy")
@@ -27,9 +28,14 @@ _SPELLING = (
     r"(?P<date>\d{8}|(?:\d{1,4}|[a-z]{3,9})[-/., ]+(?:\d{1,2}(?:st|nd|rd|th)?|[a-z]{3,9})"
     r"[-/., ]+\d{1,4}|\d{4}-\d\d)"
     r"(?:(?:t|,?\s+(?:at\s+)?|:)(?P<hour>\d{1,2}):?(?P<minute>\d\d)"
-    r"(?::?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m)?\s*(?P<zone>[a-z]{1,4})?"
-    r"\s*(?:(?P<sign>[-+])(?P<ahead>\d{1,2}):?(?P<ahead_minutes>\d\d)?(?:\s*[\[(a-z].*)?)?)?$"
+    r"(?::?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m\b)?[\s(\[]*(?P<zone>[a-z][a-z_/ ]*?)?"
+    r"[\s()\[\],]*(?:(?:utc|gmt)\s*)?(?:(?P<sign>[-+−])(?P<ahead>\d{1,2}):?(?P<ahead_minutes>\d\d)?"
+    r"(?::00)?(?:\s*[\[\]()a-z].*|\s+[-+]\d+)?)?)?$"
 )
+_YEAR_AFTER_CLOCK = r"^(\D+\d{1,2}) (\d\d:\d\d:\d\d(?: \S+)*) (\d{4})$"  # Jun 3 09:00:00 CEST 2024
+_TIME_OF_DAY = r"^(?:\d{1,2}:\d\d|\d{4}$|\d{6}$)"
+_EXCEL_DAYS = (-25_569, -25_568)  # a spreadsheet keeps a bare time of day on its day 0
+_MAX_SECONDS = 2**63 / 1e6  # a later time is damage; this one stands for "never" in databases
 _PACKED = r"^(0?[1-9]|[12]\d|3[01])([0-2]\d|3[01])(19[7-9]\d|20\d\d)$"
 _YEAR_LAST = r"^\D*?(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+\d{2}"
 
@@ -59,8 +65,19 @@ class Clock:
                 seconds[unread] = read(text.gather(unread))
         return seconds
 
+    def days(self, series: pl.Series) -> Floats:
+        """The seconds at which whole dates start, 20240603 among them. NaN for anything else."""
+        seconds = self.seconds(series)
+        if (written := (seconds >= 19_000_101) & (seconds <= 21_001_231)).any():
+            digits = labels(series).str.extract(r"^(\d{8})$")
+            seconds = np.where(
+                written & digits.is_not_null().to_numpy(), self._spelled(digits), seconds
+            )
+        return np.where(seconds % DAY == 0, seconds, np.nan)
+
     def _spelled(self, text: pl.Series) -> Floats:
-        parts = tidy(text).str.extract_groups(_SPELLING).struct.unnest()
+        text = tidy(text).str.replace(_YEAR_AFTER_CLOCK, "${1} ${3} ${2}")
+        parts = text.str.extract_groups(_SPELLING).struct.unnest()
         dates = parts["date"].drop_nulls().unique()
         starts = pl.Series(
             [_day_start(date, self.order == "dmy") for date in dates], dtype=pl.Float64
@@ -73,7 +90,9 @@ class Clock:
         hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
         ahead = number("ahead") * 3600 + number("ahead_minutes") * 60
         zone = pl.col("zone").fill_null("z").replace_strict(_ZONES, default=None) * 3600
-        ahead = zone + pl.when(pl.col("sign") == "-").then(-ahead).otherwise(ahead)
+        # An offset says all that a name beside it does. Etc/GMT+2 is a name, of UTC−2.
+        behind = (pl.col("sign") != "+") != pl.col("zone").fill_null("").str.starts_with("etc/")
+        ahead = pl.when(behind).then(-ahead).when(~behind).then(ahead).otherwise(zone)
         day = pl.col("date").replace_strict(dates, starts, default=None, return_dtype=pl.Float64)
         whole = day + hour * 3600 + number("minute") * 60 - ahead
         valid = (number("hour") <= 24) & (number("minute") < 60) & (number("second") < 61)
@@ -81,11 +100,27 @@ class Clock:
         return parts.select(micros).to_series().to_numpy() / 1e6
 
 
-def find_clock(column: str, runs: Iterable[pl.Series], date_order: str | None) -> Clock:
+def time_of_day(series: pl.Series) -> Floats:
+    """Seconds since midnight, less a zone's offset. A number is an hour. NaN for anything else."""
+    if isinstance(series.dtype, pl.Time):
+        return Clock().seconds(series)
+    if isinstance(series.dtype, pl.Date | pl.Datetime | pl.Duration):
+        days, seconds = np.divmod(numbers(seconds_of(series)), DAY)
+        known = (0,) if isinstance(series.dtype, pl.Duration) else (0, *_EXCEL_DAYS)
+        return np.where(np.isin(days, known), seconds, np.nan)
+    text = tidy(labels(series)).str.replace(r"^(\d{1,2})(\s*[ap]m)?$", "${1}:00${2}")
+    text = text.str.replace(r"^1899-12-3[01] ", "")
+    return Clock()._spelled("1970-01-01 " + text.str.extract(f"({_TIME_OF_DAY}.*)"))
+
+
+def find_clock(
+    column: str, runs: Iterable[pl.Series], date_order: str | None, locate: Callable[[int], str]
+) -> Clock:
     """Read only as much of the column as it takes to settle its unit and its order of dates."""
-    unclear, packed = None, False
-    for series in runs:
-        series = series.filter(~blank(series))
+    unclear, packed, end = None, False, 0
+    for run in runs:
+        filled, start, end = ~blank(run), end, end + len(run)
+        series = run.filter(filled)
         if series.is_empty():
             continue
         if series.dtype.is_temporal():
@@ -105,10 +140,12 @@ def find_clock(column: str, runs: Iterable[pl.Series], date_order: str | None) -
         if len(telling := np.flatnonzero((first > 12) != (second > 12))):
             return Clock("dmy" if first[telling[0]] > 12 else "mdy", packed=packed)
         if unclear is None and len(differing := np.flatnonzero(np.abs(first - second) > 0)):
-            unclear = written[int(differing[0])]
+            at = int(differing[0])
+            unclear = str(written[at]), start + int(np.flatnonzero(filled)[at])
     if unclear is not None:
         raise LogError(
-            f"Dates in '{column}', such as '{unclear}', could have the day or the month first. "
+            f"Dates in '{excerpt(column)}', such as '{excerpt(unclear[0])}', could have the day or "
+            f"the month first ({locate(unclear[1])}). "
             "Say which with --date-order dmy or --date-order mdy."
         )
     return Clock(packed=packed)
@@ -149,7 +186,8 @@ def _plain_numbers(text: pl.Series) -> Floats:
 
 
 def _since_1970(series: pl.Series) -> Floats:
-    return numbers(series.dt.epoch("us")) / 1e6
+    seconds = numbers(seconds_of(series))
+    return np.where(np.abs(seconds) <= _MAX_SECONDS, seconds, np.nan)
 
 
 def _iso(text: pl.Series) -> Floats:

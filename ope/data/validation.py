@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ope.data.values import blank
+from ope.data.values import beyond_calendar, blank, cells, labels
 from ope.errors import LogError
+from ope.io.failures import excerpt, unsaved_formulas
 from ope.io.source import Source
 from ope.limits import MAX_REWARD, MAX_WEIGHT
 from ope.settings.flags import flag_name
 
 FOOTER = "If it is a totals row, leave it out with --skip-footer 1."
+_CHECKED_ONLY = ("on_offer", "clock")
 _MANY = 20  # bad rows; so many follow some convention, and dropping them would bias the rest
 _TIME = "a time must be a date or a number"
 _BOUNDS = {
@@ -38,6 +40,7 @@ RULES = [
         Rule(role, text, pl.col(role).is_between(low, high))
         for role, (low, high, text) in _BOUNDS.items()
     ),
+    Rule("clock", "a time of day must be such as 09:30 or 9:30:05 pm", pl.col("clock").is_finite()),
     Rule("reward_time", _TIME, pl.col("reward_time").is_finite().fill_null(True)),
     Rule(
         "reward_time",
@@ -76,21 +79,24 @@ def valid_rows(
     kept = typed.select(rule.holds.alias(str(index)) for index, rule in enumerate(rules))
     broken = [(rule, ~holds) for rule, holds in zip(rules, kept, strict=True) if not holds.all()]
     if not broken:
-        return typed.drop("on_offer", strict=False)
+        return typed.drop(_CHECKED_ONLY, strict=False)
 
     if dropped is None or not dropped.first:  # finding a row's line reads a text file again
         rule, rows = min(broken, key=lambda each: each[1].arg_true()[0])
         row = rows.arg_true()[0]
-        values = raw.row(row, named=True)
-        value = values[names[rule.role]]
-        action = f" ({values[names['action']]!r})" if rule.role == "available" else ""
+        value = _value(cells(raw, names[rule.role]), row)
+        action = ""
+        if rule.role == "available":
+            action = f" ({_shown(_value(cells(raw, names['action']), row))})"
         cause = (
             f"'{names[rule.role]}' is {_shown(value)} at {source.locate(start + row)}, "
             f"but {_wording(rule, typed, row)}{action}"
         )
         if dropped is None:
             remedy = _remedy(rule.role, value, rows)
-            if start + row == source.rows - 1:
+            if value is None and (unsaved := unsaved_formulas(names[rule.role])) in source.notes:
+                remedy = unsaved
+            elif start + row == source.rows - 1:
                 remedy = f"That is the last row. {FOOTER} {remedy}"
             raise LogError(f"Column {cause}. {remedy}")
         dropped.first = cause
@@ -99,17 +105,26 @@ def valid_rows(
     for rule, rows in broken:
         dropped.counts += Counter({names[rule.role]: int((rows & valid).sum())})
         valid &= ~rows
-    return typed.drop("on_offer", strict=False).with_row_index("offset").filter(valid)
+    return typed.drop(_CHECKED_ONLY, strict=False).with_row_index("offset").filter(valid)
+
+
+def _value(series: pl.Series, row: int) -> object:
+    cell = series.slice(row, 1)
+    if beyond_calendar(cell).any():
+        return f"{labels(cell).item()} ticks of {cell.dtype.base_type()}, past any calendar"
+    return cell.to_list()[0]
 
 
 def _shown(value: object) -> str:
     if value is None or value == "":
         return "empty"
-    return f"{value!r:.80}" if isinstance(value, str) else f"{value!s:.80}"
+    return repr(excerpt(value, 78)) if isinstance(value, str) else excerpt(str(value), 80)
 
 
 def _wording(rule: Rule, typed: pl.DataFrame, row: int) -> str:
     """A number may be refused only for its size."""
+    if rule.role == "time" and "clock" in typed:
+        return "beside a time of day it must be a whole date"
     size = abs(typed[rule.role][row]) if rule.role in _BOUNDS else 0
     if 0 < size < 1 / MAX_WEIGHT or MAX_WEIGHT < size < math.inf:
         low, high, _ = _BOUNDS[rule.role]

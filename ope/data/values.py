@@ -3,12 +3,15 @@
 import numpy as np
 import polars as pl
 
+from ope.io.binary import as_text
 from ope.numerics.arrays import Floats, Mask
 
 TRUTH = dict.fromkeys(["true", "yes", "t", "y"], "1") | dict.fromkeys(
     ["false", "no", "f", "n"], "0"
 )
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", "?", "-"]
+DAY = 86_400
+CALENDAR = (-719_162 * DAY, 2_932_897 * DAY - 1e-3)  # the years 1 to 9999
 _TRIMMED = pl.first().str.strip_chars()
 _LABEL = pl.when(_TRIMMED != "").then(_TRIMMED.str.replace(r"^(-?(?:0|[1-9]\d*))\.0+$", "${1}"))
 
@@ -54,12 +57,29 @@ def numbers(series: pl.Series) -> Floats:
     if is_text(series.dtype):
         series = _parse_numbers(series.cast(pl.String))
     elif isinstance(series.dtype, pl.Duration):
-        series = series.dt.total_microseconds() / 1e6
+        series = seconds_of(series)
     elif isinstance(series.dtype, pl.Decimal):
         series = series.cast(pl.String)  # parsing rounds correctly; dividing by the scale may not
     if series.dtype != pl.Float64:
         series = series.cast(pl.Float64)
     return series.to_numpy()
+
+
+def seconds_of(series: pl.Series) -> pl.Series:
+    """Of a duration, or since 1970. polars' own conversions overflow on absurd values."""
+    ticks = series.to_physical()
+    if not isinstance(series.dtype, pl.Datetime | pl.Duration):
+        return ticks.cast(pl.Float64) * DAY
+    unit = series.dtype.time_unit
+    values = (ticks // 1000 if unit == "ns" else ticks).cast(pl.Float64).to_numpy()
+    return pl.Series(values / (1e3 if unit == "ms" else 1e6))
+
+
+def beyond_calendar(series: pl.Series) -> pl.Series:
+    """The dates and durations that Python cannot hold. polars panics as it prints the worst."""
+    if not isinstance(series.dtype, pl.Date | pl.Datetime | pl.Duration):
+        return pl.Series([False])
+    return ~seconds_of(series).fill_nan(0).fill_null(0).is_between(*CALENDAR)
 
 
 def _parse_numbers(text: pl.Series) -> pl.Series:
@@ -90,7 +110,9 @@ def labels(series: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Decimal):
         return series.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
     if isinstance(dtype, pl.Binary):
-        return series.bin.encode("hex")
+        series = as_text(series)
+    if (beyond := beyond_calendar(series)).any():
+        return labels(series.set(beyond, None)).fill_null(labels(series.to_physical()))
     if isinstance(dtype, pl.Duration):
         return series.dt.to_string()
     return series.cast(pl.String).to_frame().select(_LABEL).to_series()

@@ -1,16 +1,21 @@
 """Columns of text become numbers where the whole column allows it."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from ope.errors import LogError
+from ope.io.failures import excerpt
+from ope.io.settings import RowTest
 
 UNNAMED = "Unnamed: "  # what pandas calls such a column, so that a file saved twice reads the same
 MISSING = r"(?i:na|n/a|nan|null|none|-|\?|\.|[+-]?inf(?:inity)?|#[a-z/0]+[!?]?)"
+SHORT = 1_000  # cells
 WHOLE = "(?:0|[1-9][0-9]*)"
 SPACES = " \u00a0\u202f'’"  # also set between thousands
+PADDED = r"[.,][0-9]*[1-9]0+$"  # 1.10, which as a label is not 1.1
 
 
 def _number(mark: str, thousands: str) -> str:
@@ -33,13 +38,18 @@ FORMS = {
 @dataclass
 class _Column:
     forms: set[str]
+    labels: bool = False
+    padded: bool = False
+    rows: int = 0
     filled: bool = False
     fits: bool = True  # in 64 bits
-    marked: str | None = None  # a cell with a point or a comma
+    marked: tuple[int, str] | None = None  # the first row with a point or a comma, and its cell
     readings: set[tuple[str, str]] = field(default_factory=set)  # those used so far
 
     def see(self, cells: pl.Series) -> None:
-        cells = cells.alias("").drop_nulls()  # polars reads a name like ^a$ as a pattern
+        written = cells.alias("")  # polars reads a name like ^a$ as a pattern
+        cells, start = written.drop_nulls(), self.rows
+        self.rows += len(written)
         self.filled |= len(cells) > 0
         held: set[str] = set()
         for form, pattern in FORMS.items():
@@ -47,11 +57,14 @@ class _Column:
             if form in self.forms and (implied or _all_match(cells, pattern)):
                 held.add(form)
         self.forms = held
+        if self.labels and held and "integer" not in held:
+            self.padded |= cells.str.contains(PADDED).any()
         if "integer" in held:
             long = cells.filter(cells.str.len_bytes() > 18)
             self.fits &= not long.cast(pl.Int64, strict=False).has_nulls()
         elif {".", ","} <= held and self.marked is None:
-            self.marked = next(iter(cells.filter(cells.str.contains("[0-9][.,][0-9]"))), None)
+            rows = written.str.contains("[0-9][.,][0-9]").arg_true().head(1)
+            self.marked = next(((start + row + 1, written[row]) for row in rows), None)
 
     @property
     def marks(self) -> set[str]:
@@ -63,8 +76,8 @@ class _Column:
         if "integer" in self.forms:
             return "integer" if self.fits else "text", ""
         if "plain" in self.forms and (mark == "." or "," not in self.forms):
-            return "plain", ""
-        if {"number", mark} <= self.forms:
+            return "text" if self.padded else "plain", ""
+        if {"number", mark} <= self.forms and not self.padded:
             return "number", mark
         return ("mixed", mark) if mark == "," or mark in self.forms else ("text", "")
 
@@ -72,9 +85,11 @@ class _Column:
 class ColumnTypes:
     """Types each frame by all that have been seen, so that most files are parsed only once."""
 
-    def __init__(self, decimal: str | None, verbatim: Collection[str] = ()) -> None:
+    def __init__(
+        self, decimal: str | None, verbatim: Collection[str] = (), is_label: RowTest | None = None
+    ) -> None:
         self.semicolons = False  # whether they separate the cells of any file
-        self._decimal, self._verbatim = decimal, verbatim
+        self._decimal, self._verbatim, self._is_label = decimal, verbatim, is_label
         self._columns: dict[str, _Column] = {}
 
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -82,7 +97,10 @@ class ColumnTypes:
         texts = {}
         for index, cells in enumerate(frame):
             verbatim = cells.name.casefold() in self._verbatim
-            column = self._columns.setdefault(cells.name, _Column(set(() if verbatim else FORMS)))
+            if cells.name not in self._columns:
+                labels = bool(self._is_label and self._is_label([cells.name]))
+                self._columns[cells.name] = _Column(set(() if verbatim else FORMS), labels)
+            column = self._columns[cells.name]
             if cells.dtype != pl.String:
                 column.filled |= cells.null_count() < len(cells)
                 column.forms &= set(FORMS) if cells.dtype.is_integer() else {".", ","}
@@ -133,11 +151,12 @@ class ColumnTypes:
 
     def _refuse_ambiguous(self) -> None:
         for name, column in self._columns.items():
-            cell = column.marked
+            row, cell = column.marked or (0, "")
             if len(column.marks) == 2 and cell and (self.semicolons or "," in cell):
                 raise LogError(
-                    f"Column '{name}' holds {cell}, where the mark could set off decimals or "
-                    "thousands. Say which is the decimal mark: --decimal point or --decimal comma."
+                    f"Column '{excerpt(name)}' holds {excerpt(cell)}, where the mark could set off "
+                    f"decimals or thousands (row {row:,} of the data). Say which is the decimal "
+                    "mark: --decimal point or --decimal comma."
                 )
 
 
@@ -149,8 +168,13 @@ def tidy(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _all_match(cells: pl.Series, pattern: str) -> bool:
-    if not cells.head(64).str.contains(f"^(?:{pattern})$").all():
+    # Each call of polars compiles its pattern, which in a wide file costs more than the search.
+    if not all(
+        map(re.compile(pattern).fullmatch, cells.head(SHORT if len(cells) <= SHORT else 64))
+    ):
         return False
+    if len(cells) <= SHORT:
+        return True
     # One search of the joined cells takes half the time of one search for each.
     joined = cells.str.join("\0")
     apart = joined.str.count_matches("\0", literal=True).item() == len(cells) - 1

@@ -16,10 +16,11 @@ import polars as pl
 from ope.errors import LogError
 from ope.io import settings
 from ope.io.cells import UNNAMED
-from ope.io.failures import excerpt
+from ope.io.failures import check_columns, excerpt
 from ope.io.header import SAMPLE_ROWS, Header, find_header, refuse_totals, usual_width
 from ope.io.records import Dialect
 from ope.io.text import Block, blocks
+from ope.limits import MAX_COLUMNS
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
 
@@ -48,14 +49,18 @@ class Delimited:
         declared = DECLARATION.match(first.text)
         if declared:
             first = _from_line(first, first.line + declared[0].count("\n"))
-        head = Block(first.line, first.text[: first.text.find("\n", SAMPLE_CHARS) + 1 or None])
+        start_text = first.text[: 4 * SAMPLE_CHARS]
+        head = Block(first.line, start_text[: start_text.find("\n", SAMPLE_CHARS) + 1 or None])
         self.separator = settings.separator(options) or (declared[1] if declared else _sniff(head))
         self._dialect = Dialect(self.separator)
         sample = _sample(head, self.separator)
+        if sample:
+            check_columns(usual_width([record.cells for record in sample])[0], path)
         self._header: Header = find_header([r.cells for r in sample], options, str(path), notes)
         start = sample[self._header.start - 1].end if self._header.start else first.line
         self._blocks = chain([_from_line(first, start)], self._blocks)
         names = self._header.names
+        check_columns(len(names), path)
         self._needed = max(
             (i + 1 for i, name in enumerate(names) if not name.startswith(UNNAMED)), default=1
         )
@@ -123,7 +128,9 @@ class Delimited:
 
     def _ragged(self, row: str, line: int, near_end: bool) -> LogError:
         width = self._dialect.widths(pl.Series([row])).item()
-        cells = self._dialect.cells(row, list(map(str, range(width)))).row(0)
+        cells = (row,)
+        if width <= MAX_COLUMNS:
+            cells = self._dialect.cells(row, list(map(str, range(width)))).row(0)
         shown = excerpt(self.separator.join(cell or "" for cell in cells))
         short = width < self._needed
         remedy = "leave such rows out with --ragged-rows skip"

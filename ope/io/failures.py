@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from polars.exceptions import PanicException, PolarsError
 
-from ope.errors import LogError
+from ope.errors import LimitError, LogError
+from ope.limits import MAX_COLUMNS
 
 DAMAGED = "If it is damaged or cut short, export it again."
 POLARS_ERRORS = (PolarsError, PanicException)
@@ -30,6 +31,23 @@ def unreadable(name: object, cause: str, remedy: str = DAMAGED) -> LogError:
     """The error for a source that cannot be read at all."""
     stop = "" if cause.endswith((".", "?", "!")) else "."
     return LogError(f"Cannot read {name}: {cause}{stop} {remedy}")
+
+
+def check_columns(count: int, name: object) -> None:
+    """Refuse a table that is too wide, before any work is done for each column."""
+    if count > MAX_COLUMNS:
+        raise LimitError(
+            f"There are at least {count:,} columns in {name}, and the limit is {MAX_COLUMNS:,}. "
+            "Export only those that are needed, or put each vector in one column, as a list."
+        )
+
+
+def unsaved_formulas(column: str) -> str:
+    """The note on a workbook's column, which is also the remedy if its cells are refused."""
+    return (
+        f"The formulas in '{excerpt(column)}' have no saved values, so those cells are empty. "
+        "Open the workbook in a spreadsheet program, recalculate it and save it."
+    )
 
 
 def excerpt(text: str, most: int = 60) -> str:

@@ -58,4 +58,4 @@ def _folder_columns(paths: list[Path], source: Any) -> pl.DataFrame:
     values = partition_values(paths, source)
     keys = dict.fromkeys(key for found in values for key in found)
     text = pl.DataFrame([pl.Series(key, [v.get(key) for v in values], pl.String) for key in keys])
-    return ColumnTypes(".").typed(text)
+    return ColumnTypes(".", is_label=bool).typed(text)

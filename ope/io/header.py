@@ -9,6 +9,7 @@ from ope.errors import LogError, SettingError
 from ope.io.cells import MISSING, UNNAMED
 from ope.io.failures import excerpt
 from ope.settings.files import FileOptions
+from ope.settings.kinds import split_names
 
 SAMPLE_ROWS = 200
 NUMBER = re.compile(r"[+-]?[.,]?\d[\d\s.,:/+%TZeE-]*")  # dates and times too
@@ -113,7 +114,7 @@ def _extent(row: Row) -> int:
 
 
 def _given_names(columns: str | Sequence[str], used: int, width: int, name: str) -> list[str]:
-    names = [str(c).strip() for c in (columns.split(",") if isinstance(columns, str) else columns)]
+    names = split_names(columns) if isinstance(columns, str) else [str(c).strip() for c in columns]
     if names and names[-1].endswith("*"):
         stem = names.pop()[:-1]
         names += [f"{stem}{index}" for index in range(used - len(names))]
@@ -131,12 +132,14 @@ def distinct_names(cells: Row, notes: list[str]) -> list[str]:
     """A name for each column, and no two the same."""
     wanted = [" ".join(cell.split()) or f"{UNNAMED}{i}" for i, cell in enumerate(cells)]
     taken, names = set(wanted), dict[str, None]()
+    copies = dict[str, int]()
     for first in wanted:
-        name, copy = first, 1
+        name, copy = first, copies.get(first, 1)
         while name in names or (copy > 1 and name in taken):
             copy += 1
             name = f"{first}_{copy}"
         if copy > 1:
-            notes.append(f"Two columns are called '{excerpt(first)}'; the later is '{name}'.")
-        names[name] = None
+            later = name.replace(first, excerpt(first), 1)
+            notes.append(f"Two columns are called '{excerpt(first)}'; the later is '{later}'.")
+        names[name], copies[first] = None, copy
     return list(names)

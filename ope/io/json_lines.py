@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ope.errors import LimitError, LogError
-from ope.io.failures import POLARS_ERRORS, excerpt, reading, unreadable
+from ope.io.failures import POLARS_ERRORS, check_columns, excerpt, reading, unreadable
 from ope.io.settings import RowTest
 from ope.io.text import Block, blocks
 from ope.numerics.arrays import Counts
@@ -19,6 +19,8 @@ from ope.settings.files import FileOptions
 
 MAX_ARRAY_CHARS = 256 * 2**20  # an array is parsed whole
 ARRAY_ROWS = 100_000
+KEY = r'"([^"\\]*)"\s*:'
+PADDED = r"(?<![\w.+-])-?\d+\.\d*[1-9]0+(?![\deE])"  # 1.10, which as a label is not 1.1
 
 
 def read_json(
@@ -32,21 +34,48 @@ def read_json(
     head, text = [first, *islice(rest, 1)], first.text.strip()
     records = None
     if re.match(r"\[|\{\s*\n", text):
-        document = _document(chain(head, rest), path)
+        document = _document(chain(head, rest), path, is_row)
         records = _records(document, is_row) or ([document] if isinstance(document, dict) else [])
     elif len(head) == 1 and "\n" not in text:
-        records = _records(parse_object(text, first.line, path), is_row)
+        records = _records(parse_object(_spelled(text, is_row), first.line, path), is_row)
     if records is not None:
         for number, record in enumerate(records, 1):
             if not isinstance(record, dict):
                 raise LogError(f"Item {number:,} of {path} is not an object with named fields.")
         for start in range(0, len(records), ARRAY_ROWS):
-            yield _from_records(records[start : start + ARRAY_ROWS], path), None
+            some = records[start : start + ARRAY_ROWS]
+            yield _from_records(some, path, "item", count(start + 1)), None
         return
     for block in chain(head, rest):
         lines = {number: text for number, line in block.lines() if (text := line.strip())}
         if lines:
-            yield _lines(lines, path), np.fromiter(lines, np.int64)
+            frame = _lines(lines, path)
+            if is_row and is_row(_fractional(frame.schema)):
+                spelled = {number: _spelled(line, is_row) for number, line in lines.items()}
+                frame = frame if spelled == lines else _lines(spelled, path)
+            yield frame, np.fromiter(lines, np.int64)
+
+
+def _fractional(schema: Mapping[str, Any]) -> Iterator[str]:
+    """The fields, at any depth, that hold numbers with a point."""
+    for name, dtype in schema.items():
+        if isinstance(dtype, pl.Struct):
+            yield from _fractional(dtype.to_schema())
+        elif dtype in (pl.Float64, pl.List(pl.Float64)):
+            yield name
+
+
+def _spelled(text: str, is_label: RowTest | None) -> str:
+    """With quotes around the labels that would lose their last zeros as numbers."""
+    if is_label is None or not re.search(PADDED, text):
+        return text
+
+    def quote(field: re.Match[str]) -> str:
+        if not (re.search(PADDED, field[2]) and is_label([field[1]])):
+            return field[0]
+        return f'"{field[1]}":' + re.sub(r"[^][,\s]+", r'"\g<0>"', field[2])
+
+    return re.sub(KEY + r"(\s*(?:-?\d[\d.eE+-]*|\[[-\d\s.,]*\]))", quote, text)
 
 
 def parse_object(line: str, number: int, path: Path) -> dict[str, Any]:
@@ -77,29 +106,59 @@ def _loads(text: str, path: Path) -> Any:
 def _lines(lines: dict[int, str], path: Path) -> pl.DataFrame:
     if all(line[0] == "{" and line[-1] == "}" for line in lines.values()):
         try:
-            frame = _frame(lines.values())
+            frame = _frame(list(lines.values()), path)
             if frame.height == len(lines):
                 return frame
         except pl.exceptions.PolarsError:
             pass  # polars does not say which line is at fault; the slower parser does
-    return _from_records([parse_object(line, number, path) for number, line in lines.items()], path)
+    records = [parse_object(line, number, path) for number, line in lines.items()]
+    return _from_records(records, path, "line", lines)
 
 
-def _from_records(records: list[dict[str, Any]], path: Path) -> pl.DataFrame:
+def _from_records(
+    records: list[dict[str, Any]], path: Path, unit: str, numbers: Iterable[int]
+) -> pl.DataFrame:
     """A field that holds both numbers and true or false is read as numbers."""
     numeric = {key for record in records for key in record if type(record[key]) in (int, float)}
+    check_columns(len(numeric), path)
     for record in records:
-        record |= {key: int(record[key]) for key in numeric if type(record.get(key)) is bool}
+        record |= {
+            key: int(record[key]) for key in record if key in numeric and type(record[key]) is bool
+        }
     remedy = "A field must be a list, an object or a plain value on every line alike."
     with reading(path, *POLARS_ERRORS, remedy=remedy):
-        return _frame(map(json.dumps, records))
+        try:
+            return _frame(list(map(json.dumps, records)), path)
+        except pl.exceptions.PolarsError as error:
+            shapes: dict[str, str] = {}
+            for number, record in zip(numbers, records, strict=False):
+                for field, shape in _shapes(record):
+                    if shapes.setdefault(field, shape) != shape:
+                        cause = f"'{excerpt(field)}' is {shape} at {unit} {number:,}"
+                        cause += f", and {shapes[field]} before"
+                        raise unreadable(path, cause, remedy) from error
+            raise
 
 
-def _frame(lines: Iterable[str]) -> pl.DataFrame:
-    return pl.read_ndjson("\n".join(lines).encode(), infer_schema_length=None)
+def _shapes(record: dict[str, Any], parent: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield parent + key, "an object"
+            yield from _shapes(value, f"{parent}{key}.")
+        elif value is not None:
+            yield parent + key, "a list" if isinstance(value, list) else "a plain value"
 
 
-def _document(pieces: Iterable[Block], path: Path) -> Any:
+def _frame(lines: list[str], path: Path) -> pl.DataFrame:
+    # polars takes time for each line times each key of any line. Most logs have too few to count.
+    text, some = "\n".join(lines), "".join(lines[:: len(lines) // 200 + 1])
+    if len(set(re.findall(KEY, some[: 2**20]))) > 100:
+        keys = pl.Series([text]).str.extract_all(KEY)[0]
+        check_columns(keys.n_unique(), path)
+    return pl.read_ndjson(text.encode(), infer_schema_length=None)
+
+
+def _document(pieces: Iterable[Block], path: Path, is_label: RowTest | None) -> Any:
     text = ""
     for block in pieces:
         text += block.text if text else "\n" * (block.line - 1) + block.text
@@ -109,7 +168,7 @@ def _document(pieces: Iterable[Block], path: Path) -> Any:
                 "JSON Lines, which has no limit, or read it with --sql and read_json."
             )
     try:
-        return _loads(text, path)
+        return _loads(_spelled(text, is_label), path)
     except json.JSONDecodeError as error:
         raise LogError(
             f"Line {error.lineno:,} of {path} is not valid JSON ({error.msg}, at character "

@@ -19,8 +19,8 @@ KEY = "ope"
 VERSION = 1
 FIELDS = {"options": dict, "notes": list, "action_table": str}
 OPTIONS = (
-    *("action", "reward", "cost", "propensity", "time", "date_order", "reward_time", "weight"),
-    *("available", "unit", "by", "features", "action_features"),
+    *("action", "reward", "cost", "propensity", "time", "clock", "date_order", "reward_time"),
+    *("weight", "available", "unit", "by", "features", "action_features"),
 )
 
 

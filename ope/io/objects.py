@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from ope.errors import LogError
-from ope.io.failures import POLARS_ERRORS, reading
+from ope.io.failures import POLARS_ERRORS, check_columns, reading
 from ope.io.feedback import is_feedback, read_feedback
 from ope.io.schemas import FRAME_ROWS
 from ope.io.source import Source
@@ -34,11 +34,17 @@ def open_object(source: Any) -> Source:
     elif hasattr(source, "iloc") and hasattr(source, "columns"):
         frame = _from_pandas(source)
     elif library == "pyarrow" and hasattr(source, "column_names"):
-        with _converting():
-            frame = pl.DataFrame(pl.from_arrow(source, rechunk=False))
-    elif isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
+        frame = _from_arrow(source)
+    elif isinstance(source, Mapping):
+        check_columns(len(source), NAME)
         with _converting():
             frame = pl.DataFrame(source)
+    elif hasattr(source, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        with _converting():
+            table = pa.table(source)
+        frame = _from_arrow(table)
     else:
         raise LogError(
             f"A {type(source).__name__} is not a log. Give a path, a list of paths, a polars "
@@ -55,12 +61,24 @@ def _converting() -> AbstractContextManager[None]:
 
 def _lazy_frames(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     with _converting():
+        check_columns(len(plan.collect_schema()), NAME)
         yield from plan.collect_batches(chunk_size=FRAME_ROWS)
+
+
+def _from_arrow(table: Any) -> pl.DataFrame:
+    from ope.io.ipc import for_polars
+
+    check_columns(table.num_columns, NAME)
+    with _converting():
+        return pl.DataFrame(pl.from_arrow(for_polars(table), rechunk=False))
 
 
 def _from_pandas(source: Any) -> pl.DataFrame:
     import pyarrow as pa
 
+    from ope.io.ipc import for_polars
+
+    check_columns(len(source.columns), NAME)
     levels = [name for name in source.index.names if name is not None and name not in source]
     columns = []
     with _converting():
@@ -70,5 +88,5 @@ def _from_pandas(source: Any) -> pl.DataFrame:
             except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
                 # Mixed objects, such as 1 beside "a", are read as a text file's cells would be.
                 array = pa.array(values.astype("string"), from_pandas=True)
-            columns.append(pl.Series(str(name), array))
+            columns.append(pl.Series(str(name), for_polars(pa.table([array], [""])).column(0)))
         return pl.DataFrame(columns)

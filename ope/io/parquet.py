@@ -9,19 +9,23 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ope.io.failures import POLARS_ERRORS, reading, unreadable
-from ope.io.ipc import ARROW_ERRORS, checked_frame
+from ope.io.binary import as_text
+from ope.io.failures import POLARS_ERRORS, check_columns, reading, unreadable
+from ope.io.ipc import ARROW_ERRORS, checked_frame, lacked
 from ope.io.layout import KEY, read_metadata
 from ope.io.paths import find_row, with_folders
 from ope.io.schemas import Headers, conform, flatten, frame_rows, gaps, named, unite
 from ope.io.source import Recipe, Source, scan_files, stamp
 from ope.io.staging import stage
+from ope.io.vectors import is_vector
 
 PANDAS_INDEX = "__index_level_0__"
 FILE_COLUMN = "\0file"
 # polars holds a row group whole: on one of 20 million rows it took twice pyarrow's memory and
 # nine times its time.
 MAX_GROUP_ROWS = 2**21
+SAMPLE_ROWS = 1_000
+MAX_NANO_MICROS = 2**63 // 1000  # nanoseconds in 64 bits reach only from 1677 to 2262
 FIXED_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
 
 
@@ -34,6 +38,8 @@ class _File:
     group_rows: list[int]
     usual: bool
     layout: bytes | None  # the metadata of a converted log
+    int96_unit: str
+    frame_rows: int
 
 
 def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame) -> Source:
@@ -48,7 +54,7 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame) -> Source:
     defaults, notes = read_metadata({file.path: file.layout for file in files})
     if stored := _one_table(files, [column for column in folders.columns if column in own]):
         plan = _scan(list(stamps), stored, added)
-        source = Source(name, plan.select(named(plan.collect_schema(), schema)), sum(counts))
+        source = Source(name, _as_schema(plan, schema), sum(counts))
         source.stamps, source.verify = stamps, partial(_verify, list(stamps))
         source.group_rows = max(rows for file in files for rows in [1, *file.group_rows])
     else:
@@ -68,6 +74,9 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame) -> Source:
 
 def _describe(path: Path, headers: Headers) -> _File:
     with reading(path, *ARROW_ERRORS), _open(path) as reader:
+        check_columns(reader.metadata.num_columns, path)
+        unit = _int96_unit(reader, path)
+    with reading(path, *ARROW_ERRORS), _open(path, unit) as reader:
         meta, arrow = reader.metadata, reader.schema_arrow
         group_rows = [meta.row_group(index).num_rows for index in range(meta.num_row_groups)]
         if min(group_rows, default=0) < 0 or sum(group_rows) != meta.num_rows:
@@ -76,12 +85,57 @@ def _describe(path: Path, headers: Headers) -> _File:
         batch = pa.RecordBatch.from_arrays([pa.nulls(0, each.type) for each in arrow], schema=arrow)
         empty = checked_frame(batch, path)
         usual, layout = _polars_reads(meta, empty.schema), (meta.metadata or {}).get(KEY.encode())
-    flat = flatten(empty, path)
+        vectors = any(map(_has_vector, empty))
+        usual = usual and not vectors and not any(map(lacked, arrow.types))
+        # Only their values tell what bytes are, and how long vectors are.
+        sample = empty
+        if vectors or any(dtype == pl.Binary for dtype in flatten(empty, path).dtypes):
+            sample = checked_frame(next(reader.iter_batches(SAMPLE_ROWS), batch), path)
+    flat = flatten(sample, path)
     if flat.schema.get(PANDAS_INDEX, pl.Null()).is_integer():
         flat = flat.drop(PANDAS_INDEX)
     renames = headers.renames(flat.columns)
     schema = flat.rename(renames).schema
-    return _File(path, empty.schema, schema, renames, group_rows, usual, layout)
+    rows = frame_rows(map(_sized, flat))
+    return _File(path, empty.schema, schema, renames, group_rows, usual, layout, unit, rows)
+
+
+def _has_vector(column: pl.Series) -> bool:
+    nested = isinstance(column.dtype, pl.Struct)
+    return nested and (is_vector(column) or any(map(_has_vector, column.struct.unnest())))
+
+
+def _sized(column: pl.Series) -> pl.DataType:
+    """Its type, with the length of its lists if some were read."""
+    if isinstance(column.dtype, pl.List) and column.count():
+        return pl.Array(column.dtype.inner, max(column.list.len().drop_nulls()))
+    return column.dtype
+
+
+def _int96_unit(reader: pq.ParquetFile, path: Path) -> str:
+    """Spark's times are read as nanoseconds, unless one such as 9999-12-31 would wrap around."""
+    leaves = map(reader.schema.column, range(reader.metadata.num_columns))
+    if columns := [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]:
+        with _open(path, "us") as coarse:
+            for batch in coarse.iter_batches(columns=columns):
+                for times in flatten(checked_frame(batch, path), path):
+                    if (
+                        times.dtype == pl.Datetime
+                        and (times.to_physical().abs() > MAX_NANO_MICROS).any()
+                    ):
+                        return "us"
+    return "ns"
+
+
+def _as_schema(plan: pl.LazyFrame, schema: dict[str, pl.DataType]) -> pl.LazyFrame:
+    """These columns, with text for the bytes that hold it."""
+    stored = plan.collect_schema()
+    return plan.select(
+        column.map_batches(as_text, pl.String, is_elementwise=True)
+        if stored[name] == pl.Binary and dtype == pl.String
+        else column
+        for (name, dtype), column in zip(schema.items(), named(stored, schema), strict=True)
+    )
 
 
 def _verify(paths: list[Path], columns: Sequence[str]) -> None:
@@ -148,14 +202,18 @@ def _scan(paths: list[Path], stored: dict[str, pl.DataType], folders: pl.DataFra
 
 
 def _frames(file: _File) -> Iterator[pl.DataFrame]:
-    with reading(file.path, *ARROW_ERRORS), _open(file.path) as reader:
-        for batch in reader.iter_batches(frame_rows(file.flat.values())):
+    with reading(file.path, *ARROW_ERRORS), _open(file.path, file.int96_unit) as reader:
+        for batch in reader.iter_batches(file.frame_rows):
             yield flatten(checked_frame(batch, file.path), file.path).rename(file.renames)
 
 
-def _open(path: Path) -> pq.ParquetFile:
+def _open(path: Path, int96_unit: str = "ns") -> pq.ParquetFile:
     return pq.ParquetFile(
-        path, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True
+        path,
+        pre_buffer=False,
+        buffer_size=2**20,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit=int96_unit,
     )
 
 

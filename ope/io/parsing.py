@@ -69,7 +69,7 @@ class Parser:
         return ((frame, None) for frame in read_ipc(path))
 
     def _cells(self, counts: list[int], notes: list[str]) -> Source:
-        types = ColumnTypes(DECIMALS.get(self.options.decimal or ""), self.verbatim)
+        types = ColumnTypes(DECIMALS.get(self.options.decimal or ""), self.verbatim, self.is_row)
         settled = False
 
         def read(path: Path) -> Iterable[tuple[pl.DataFrame, Counts]]:

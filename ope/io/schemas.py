@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import polars as pl
 
 from ope.errors import LogError, listing
-from ope.io.failures import reading
+from ope.io.binary import as_text, holds_text
+from ope.io.failures import check_columns, excerpt, reading
+from ope.io.vectors import dense, is_vector
 
 FRAME_CELLS = 8_000_000
 FRAME_ROWS = 500_000
@@ -19,15 +21,22 @@ def named(among: Iterable[str], columns: Iterable[str]) -> list[pl.Expr]:
 
 
 def flatten(frame: pl.DataFrame, name: object) -> pl.DataFrame:
-    """A struct's fields become columns named parent.child."""
-    if not any(isinstance(dtype, pl.Struct | pl.BaseExtension) for dtype in frame.dtypes):
+    """A struct's fields become columns named parent.child, and bytes that are text become that."""
+    check_columns(frame.width, name)
+    if not any(isinstance(x, pl.Struct | pl.BaseExtension | pl.Binary) for x in frame.dtypes):
         return frame
     with reading(name, pl.exceptions.DuplicateError, remedy="Rename one of the two."):
-        return pl.DataFrame([leaf for column in frame for leaf in _leaves(column)])
+        leaves = [leaf for column in frame for leaf in _leaves(column)]
+        check_columns(len(leaves), name)
+        return pl.DataFrame(leaves)
 
 
 def _leaves(column: pl.Series) -> Iterator[pl.Series]:
-    if isinstance(column.dtype, pl.Struct):
+    if is_vector(column):
+        yield dense(column)
+    elif holds_text(column):
+        yield as_text(column)
+    elif isinstance(column.dtype, pl.Struct):
         for field in column.struct.unnest():
             yield from _leaves(field.alias(f"{column.name}.{field.name}"))
     elif isinstance(column.dtype, pl.BaseExtension):
@@ -60,6 +69,7 @@ def unite(schemas: Iterable[Mapping[str, pl.DataType]], name: str) -> pl.Schema:
     for schema in schemas:
         for column, dtype in schema.items():
             found.setdefault(column, {})[dtype] = None
+    check_columns(len(found), name)
     return pl.Schema({key: _supertype(list(types), key, name) for key, types in found.items()})
 
 
@@ -81,25 +91,28 @@ def _supertype(dtypes: list[pl.DataType], column: str, name: str) -> pl.DataType
         except pl.exceptions.PolarsError:
             pass
     raise LogError(
-        f"Column '{column}' is {dtypes[0]} in one part of {name} and {dtypes[1]} in another. "
-        "Export the parts with one type."
+        f"Column '{excerpt(column)}' is {excerpt(str(dtypes[0]))} in one part of {name} and "
+        f"{excerpt(str(dtypes[1]))} in another. Export the parts with one type."
     )
 
 
 def gaps(schemas: Sequence[Mapping[str, pl.DataType]], columns: Iterable[str]) -> list[str]:
     """A note on the columns that some parts lack, if there are any."""
-    partial = [f"'{name}'" for name in columns if any(name not in own for own in schemas)]
+    partial = [f"'{excerpt(name)}'" for name in columns if any(name not in own for own in schemas)]
     return [f"Some parts of the log lack {listing(partial)}: empty there."] * bool(partial)
 
 
 def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType], name: str) -> pl.DataFrame:
     """Exactly these columns and types; a column that the frame lacks is null."""
-    columns = []
+    columns, own = [], {column.name: column for column in frame}
     for column, dtype in schema.items():
-        values = frame.get_column(column, default=None)
+        values = own.get(column)
         if values is None:
             values = pl.Series(column, dtype=dtype).clear(len(frame))
-        with reading(name, pl.exceptions.PolarsError, remedy="Export the parts with one type."):
+        elif values.dtype == pl.Binary and dtype == pl.String:
+            values = as_text(values)
+        remedy = f"Export the parts with one type for '{excerpt(column)}'."
+        with reading(name, pl.exceptions.PolarsError, remedy=remedy):
             columns.append(values if values.dtype == dtype else values.cast(dtype))
     return pl.DataFrame(columns)
 

@@ -22,7 +22,8 @@ APPLIES = {
     "sheet": ("xlsx",),
 }
 
-# Whether a JSON object with these keys is one row, though it may hold what looks like a table.
+# Whether any of these columns holds labels, such as the action. Those keep their spelling, and a
+# JSON object that has one is a row, though it may hold what looks like a table.
 RowTest = Callable[[Iterable[str]], object]
 
 

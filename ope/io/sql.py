@@ -11,7 +11,6 @@ from typing import Any
 
 import duckdb
 import polars as pl
-import pyarrow as pa
 
 from ope.errors import LogError, SettingError, listing
 from ope.io.failures import reading, unreadable
@@ -63,7 +62,7 @@ def relation_frames(
     with reading(name, duckdb.Error, *ARROW_ERRORS, remedy=remedy):
         batches = relation.to_arrow_reader(BATCH_ROWS)
         for column in batches.schema:
-            if pa.types.is_interval(column.type):
+            if "month_day_nano_interval" in str(column.type):
                 cause = f"'{column.name}' is an interval; epoch() gives seconds"
                 raise unreadable(name, cause, remedy)
         names = distinct_names(batches.schema.names, notes)  # a join repeats its keys

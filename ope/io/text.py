@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from ope.errors import LimitError, LogError
 from ope.io.failures import reading
+from ope.limits import MAX_LINE_BYTES
 from ope.settings.files import FileOptions
 
 BLOCK_BYTES = 8 * 2**20
-MAX_LINE_CHARS = 256 * 2**20
+LONG_LINE_CHARS = 2**22  # past this, a line is measured before it is held
 CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the strictest first
 FILLER = ' \t,;|"'  # a line of nothing else is an empty row
@@ -53,11 +54,29 @@ def blocks(path: Path, options: FileOptions, peek: int | None = None) -> Iterato
         if end := _footer_start(rest, options.skip_footer or 0):
             yield Block(line, rest[:end])
             line, rest = line + rest.count("\n", 0, end), rest[end:]
-        if len(rest) > MAX_LINE_CHARS:
-            raise LimitError(
-                f"Line {line:,} of {path} is over {MAX_LINE_CHARS // 2**20} MB long. "
-                "Write one row to a line."
-            )
+        if len(rest) > MAX_LINE_BYTES:
+            raise _too_long(line, path)
+
+
+def _too_long(line: int, path: Path) -> LimitError:
+    return LimitError(
+        f"Line {line:,} of {path} is over {MAX_LINE_BYTES // 2**20} MB long, which is the limit. "
+        "Write one row to a line."
+    )
+
+
+def _measure_lines(path: Path) -> None:
+    """Refuse a line that is too long, holding none of it."""
+    line, length = 1, 0
+    with open_bytes(path) as file:
+        for chunk in iter(partial(file.read, 2**20), b""):
+            ends = [end for end in map(chunk.find, b"\n\r") if end >= 0]
+            length += min(ends, default=len(chunk))
+            if length > MAX_LINE_BYTES:
+                raise _too_long(line, path)
+            if ends:
+                line += chunk.count(b"\n") or chunk.count(b"\r")
+                length = len(chunk) - 1 - max(map(chunk.rfind, b"\n\r"))
 
 
 def _footer_start(text: str, rows: int) -> int:
@@ -73,17 +92,28 @@ def _footer_start(text: str, rows: int) -> int:
 def _pieces(path: Path, options: FileOptions, peek: int | None) -> Iterator[str]:
     """The text below the skipped rows, with line feeds for line ends, the last included."""
     size = peek or BLOCK_BYTES
+    measure = cache(partial(_measure_lines, path))
+
+    def rest_of_line(file: io.TextIOWrapper) -> str:
+        text = file.readline(LONG_LINE_CHARS)
+        if len(text) == LONG_LINE_CHARS and not text.endswith("\n"):
+            measure()
+            text += file.readline(MAX_LINE_BYTES)
+        return text
+
     with reading(path, pa.ArrowException):
         encoding = options.encoding or _encoding(_sample(path, size, 1 if peek else None))
         errors = "replace" if peek else "strict"
         try:
             with io.TextIOWrapper(open_bytes(path), encoding, errors) as file:
-                lines = iter(partial(file.readline, MAX_LINE_CHARS), "")
+                lines = iter(partial(rest_of_line, file), "")
                 for _ in islice(lines, options.skip_rows or 0):
                     pass
                 while piece := file.read(size):
-                    piece += file.readline(MAX_LINE_CHARS + 1)
-                    whole = piece.endswith("\n") or len(piece) > MAX_LINE_CHARS
+                    piece += rest_of_line(file)
+                    if options.encoding:
+                        piece.encode()  # some codecs let through half of a surrogate pair
+                    whole = piece.endswith("\n") or len(piece) > MAX_LINE_BYTES
                     # Files that were joined end to end have a byte-order mark each.
                     yield piece.replace("\ufeff", "") + ("" if whole else "\n")
         except UnicodeError as error:

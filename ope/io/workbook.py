@@ -10,7 +10,8 @@ import polars as pl
 
 from ope.errors import LogError, SettingError, listing
 from ope.io.cells import tidy
-from ope.io.failures import reading, unreadable
+from ope.io.failures import check_columns, reading, unreadable, unsaved_formulas
+from ope.io.formulas import unsaved_cells
 from ope.io.header import SAMPLE_ROWS, find_header, refuse_totals
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
@@ -22,7 +23,8 @@ logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 def read_sheet(path: Path, options: FileOptions, notes: list[str]) -> tuple[pl.DataFrame, Counts]:
     """The sheet's table, with its rows' numbers."""
     with reading(path, fastexcel.FastExcelError):
-        book = fastexcel.read_excel(path.read_bytes())
+        data = path.read_bytes()
+        book = fastexcel.read_excel(data)
         sheet = _choose(book, options.sheet, path)
 
     def load(**how: Any) -> pl.DataFrame:
@@ -31,6 +33,7 @@ def read_sheet(path: Path, options: FileOptions, notes: list[str]) -> tuple[pl.D
 
     # The cells are read as text to find the table, then with their own types and full precision.
     text = tidy(load(skip_rows=0, dtypes="string"))
+    check_columns(text.width, path)
     filled = np.flatnonzero([any(row) for row in text.iter_rows()])
     filled = filled[filled >= (options.skip_rows or 0)]
     filled = filled[: max(len(filled) - (options.skip_footer or 0), 0)]
@@ -46,7 +49,18 @@ def read_sheet(path: Path, options: FileOptions, notes: list[str]) -> tuple[pl.D
     first, count = int(rows[0]), int(rows[-1] - rows[0] + 1)
     cells = load(skip_rows=first, n_rows=count, schema_sample_rows=None)
     columns = [_whole(column).alias(name) for column, name in zip(cells, header.names, strict=True)]
-    return tidy(pl.DataFrame(columns)[rows - first]), rows + 1
+    columns = [column[rows - first] for column in columns]
+    if any(map(_may_be_unsaved, columns)):
+        for index, unsaved in unsaved_cells(path, data, sheet).items():
+            lost = np.isin(rows, unsaved)
+            if 0 <= index < len(columns) and lost.any() and _may_be_unsaved(columns[index]):
+                columns[index] = columns[index].set(pl.Series(lost), None)
+                notes.append(unsaved_formulas(columns[index].name))
+    return tidy(pl.DataFrame(columns)), rows + 1
+
+
+def _may_be_unsaved(column: pl.Series) -> bool:
+    return column.has_nulls() or (column.dtype.is_numeric() and (column == 0).all())
 
 
 def _choose(book: fastexcel.ExcelReader, wanted: str | int | None, path: Path) -> str:

@@ -13,6 +13,7 @@ from ope.io.atomic import check_output
 from ope.io.paths import input_paths
 from ope.report.formats import FILES, Document, csv_text, json_text, results_frame, write_files
 from ope.report.horizons import top_level
+from ope.report.outline import Section
 from ope.report.report import Report
 from ope.report.terminal import as_text, warning_section
 from ope.report.text import report_text
@@ -44,13 +45,23 @@ def check_outputs(source: Any, settings: Settings) -> list[Path]:
     return inputs
 
 
+def notes_section(document: Document) -> Section:
+    return Section(pairs=[("Note", note) for note in document["log"]["notes"]])
+
+
+def aside(parts: list[Section]) -> str:
+    """What goes to standard error beside a result that a program will read."""
+    text = as_text(parts)
+    return text and text + "\n"
+
+
 def printed(document: Document, settings: Settings) -> tuple[str, str]:
     """What goes to standard output, and what to standard error."""
     if settings.format == "json":
-        return json_text(document), ""
+        return json_text(document), aside([notes_section(document)])
     if settings.format == "csv":
-        warnings = as_text([warning_section(top_level(document))])
-        return csv_text(results_frame(document)), warnings and warnings + "\n"
+        said = [notes_section(document), warning_section(top_level(document))]
+        return csv_text(results_frame(document)), aside(said)
     return report_text(document, settings.verbose) + "\n", ""
 
 

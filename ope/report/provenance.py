@@ -14,6 +14,7 @@ from ope.models.survey import Survey
 from ope.policies.base import Policy, spell
 from ope.runs.plan import Plan
 from ope.settings.flags import flag_name
+from ope.settings.kinds import join_names
 from ope.settings.run import INCIDENTAL, Settings
 
 WEIGHT_BINS = 20
@@ -84,6 +85,10 @@ def describe_settings(plan: Plan) -> dict[str, Any]:
     return kept | {"version": version("ope-replay")}
 
 
+def _joined(value: Any, texts: list[str]) -> str:
+    return join_names(texts) if isinstance(value, list | tuple) else texts[0]
+
+
 def command_for(verb: str, source: Any, settings: Settings) -> str:
     sources = _text(source if isinstance(source, list | tuple) else [source])
     words = ["ope", verb, *(each for each in sources if each is not None)]
@@ -96,6 +101,6 @@ def command_for(verb: str, source: Any, settings: Settings) -> str:
             words.append(name)
             continue
         texts = [str(each) for each in _text(value if isinstance(value, list | tuple) else [value])]
-        for text in texts if flag.repeatable else [",".join(texts)]:
+        for text in texts if flag.repeatable else [_joined(value, texts)]:
             words += [f"{name}={text}"] if text.startswith("-") else [name, text]
     return shlex.join(words)

@@ -13,7 +13,17 @@ from ope.report.words import DASH, Style, count, estimate, percent, phrase, styl
 Row = dict[str, Any]
 LISTED_FEATURES, LISTED_ACTIONS = 40, 12
 MODEL_ERROR = "dm's interval omits the reward model's error."
-_ROLES = ("action", "reward", "propensity", "time", "reward_time", "unit", "weight", "available")
+_ROLES = (
+    "action",
+    "reward",
+    "propensity",
+    "time",
+    "clock",
+    "reward_time",
+    "unit",
+    "weight",
+    "available",
+)
 
 
 def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:

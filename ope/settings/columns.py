@@ -1,5 +1,6 @@
 """Options that say what a log's columns mean."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -25,7 +26,12 @@ class LogOptions(FileOptions):
     propensity_of: Label | None = option(
         None, "Of two actions, the one whose probability --propensity gives.", COLUMNS, "LABEL"
     )
-    time: ColumnName | None = option(None, "When the action was taken, or 'none'.", COLUMNS, "COL")
+    time: Names | None = option(
+        None, "When the action was taken: a column, DATE,CLOCK or 'none'.", COLUMNS, "COL"
+    )
+    clock: ColumnName | None = option(
+        None, "The time of day, where --time holds only the date; or 'none'.", COLUMNS, "COL"
+    )
     date_order: DateOrder | None = option(
         None, "'dmy' or 'mdy', where 6/3/2019 could be either.", COLUMNS, "ORDER"
     )
@@ -50,3 +56,11 @@ class LogOptions(FileOptions):
         False, "Drop rows with a missing or impossible value, and count them.", COLUMNS
     )
     drop_duplicates: Switch = option(False, "Keep one of each set of identical rows.", COLUMNS)
+
+    def label_names(self) -> list[str]:
+        """The columns that are named as holding labels, in which 1.10 is not 1.1."""
+        named = [str(x) for x in (self.action, self.unit, self.by, self.available) if x is not None]
+        for policy in (*getattr(self, "policies", ()), getattr(self, "benchmark", "")):
+            spec = policy if isinstance(policy, str) else getattr(policy, "spec", "")
+            named += re.findall(r'(?i)^\s*column:.*\baction\s*=\s*("[^"]*"|[^,]*)', str(spec))
+        return named

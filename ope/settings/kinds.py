@@ -6,6 +6,7 @@ turn what people write into the type, and raise ValueError where they cannot.
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from numbers import Real
 from typing import Annotated, Any
@@ -42,9 +43,23 @@ def names(value: Any) -> Any:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
+def split_names(text: str) -> list[str]:
+    """Names between commas. One that holds a comma is put in quotes, as in a CSV header."""
+    found = re.findall(r"""\s*(?:"((?:[^"]|"")*)"\s*|'([^']*)'\s*|([^,]*)),""", text + ",")
+    return [double.replace('""', '"') or single or bare.strip() for double, single, bare in found]
+
+
+def join_names(names: Iterable[str]) -> str:
+    """The text that `split_names` reads as these."""
+    return ",".join(
+        '"' + name.replace('"', '""') + '"' if re.search("^['\"]|,", name) else name
+        for name in names
+    )
+
+
 def words(value: Any) -> tuple[str, ...]:
     text = [str(each).lower().replace("_", "-") for each in several(value)]
-    return tuple(dict.fromkeys(word.strip() for each in text for word in each.split(",")))
+    return tuple(dict.fromkeys(word for each in text for word in split_names(each)))
 
 
 def span(value: Any) -> tuple[float, float]:
