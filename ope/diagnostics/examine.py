@@ -10,6 +10,7 @@ from ope.diagnostics.drift import check_drift
 from ope.diagnostics.duplicates import check_duplicates
 from ope.diagnostics.features import check_segments, screen_features
 from ope.diagnostics.late import describe_late_rewards, find_late_rewards
+from ope.diagnostics.places import check_places
 from ope.diagnostics.propensity import check_propensities, describe_estimate
 from ope.diagnostics.sharing import glance_at
 from ope.diagnostics.support import check_log_support
@@ -72,6 +73,7 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
         *suspects,
         *check_segments(log, weighable),
         *([] if dependent else check_units(log)),
+        *check_places(log),
         *check_log_support(log, surveyed),
         *late,
         *check_adaptive(log, settings, drift),

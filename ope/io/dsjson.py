@@ -1,63 +1,194 @@
-"""Vowpal Wabbit's decision-service JSON."""
+"""Vowpal Wabbit's JSON: the decision service's (--dsjson), and bare examples (--json)."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ope.io.events import Event, FormatError, Vector, add_hashed, as_number, malformed
+from ope.io.events import (
+    Event,
+    Features,
+    FormatError,
+    Item,
+    Vector,
+    as_number,
+    encodable,
+    hashed,
+    malformed,
+    unsupported,
+)
 from ope.io.json_lines import parse_object
+from ope.io.vw import SAMPLE_LINES, read_label
+
+Record = dict[str, Any]
+SERVICE_KEYS = {"EventId", "Version", "VWState"}
+NO_FEATURES = SERVICE_KEYS | {"Timestamp", "pdrop"}
+LABEL_KEYS = {
+    key.lower(): key
+    for key in ("_label_Action", "_label_cost", "_label_probability", "_labelIndex")
+}
 
 
 def dsjson_events(
     lines: Iterable[tuple[int, str]], path: Path, width: int, notes: list[str]
 ) -> Iterator[Event]:
     """An event for each decision that was acted on."""
-    passed = 0
-    for number, line in lines:
-        if not line.strip():
-            continue
-        record = parse_object(line, number, path)
-        if record.get("_skipLearn") or ("RewardValue" in record and "c" not in record):
-            passed += 1
-            continue
+    records = _decisions(lines, path, notes)
+    head = list(islice(records, SAMPLE_LINES))
+    # An event that offers neither its first action nor its last does not show how `a` counts.
+    shown = (_first_place(record) for *_, record in head)
+    first = next((each for each in shown if each is not None), 1)
+    for number, line, record in chain(head, records):
+        first = first if (own := _first_place(record)) is None else own
+        if kind := _other_kind(record):
+            raise unsupported(path, number, kind)
         try:
-            event = _event(number, record, width)
+            event = _event(number, record, first, width)
         except (FormatError, RecursionError) as error:
             raise malformed(path, number, line, error) from None
         yield event
-    if passed:
+
+
+def _decisions(
+    lines: Iterable[tuple[int, str]], path: Path, notes: list[str]
+) -> Iterator[tuple[int, str, Record]]:
+    """As Vowpal Wabbit does, this passes over lines such as a checkpoint's."""
+    counts: Counter[str] = Counter()
+    stray = 0, ""
+    for number, line in lines:
+        if not line.strip():
+            continue
+        if not line.lstrip().startswith("{"):
+            stray = stray if counts["stray"] else (number, line)
+            counts["stray"] += 1
+            continue
+        record = parse_object(line, number, path)
+        idle = record.get("_skipLearn") or ("RewardValue" in record and "c" not in record)
+        counts["idle" if idle else "decisions"] += 1
+        if not idle:
+            yield number, line, record
+    if counts["stray"]:
+        if not counts["decisions"] and "{" in stray[1]:
+            parse_object(stray[1], stray[0], path)  # says what is wrong with the file's lines
         notes.append(
-            f"Passed over {passed:,} line(s) of {path.name} that are marked _skipLearn, "
+            f"Passed over {counts['stray']:,} line(s) of {path.name} that do not start with {{. "
+            f"The first is line {stray[0]:,}."
+        )
+    if counts["idle"]:
+        notes.append(
+            f"Passed over {counts['idle']:,} line(s) of {path.name} that are marked _skipLearn, "
             "or hold a reward with no decision."
         )
 
 
-def _event(line: int, record: dict[str, Any], width: int) -> Event:
-    context = _field(record, "c", dict) or {}
-    if "_outcomes" in record or "_slots" in context:
-        raise FormatError("it holds several slots, and only single decisions can be evaluated")
-    ranked, actions = _field(record, "a", list) or [], _field(context, "_multi", list) or []
-    if not all(type(id_) is int and 0 < id_ <= (len(actions) or 2**32) for id_ in ranked):
-        raise FormatError("'a' must list places in '_multi', counted from 1")
-    pool = sorted(set(ranked)) or range(1, len(actions) + 1)
+def _example(record: Record) -> Record:
+    """Where `_multi` is."""
+    inner = record.get("c")
+    return inner if isinstance(inner, dict) and "_multi" not in record else record
+
+
+def _other_kind(record: Record) -> str | None:
+    if "_outcomes" in record or "_slots" in record or "_slots" in _example(record):
+        return "slots"
+    return "ca" if "_label_ca" in record else None
+
+
+def _first_place(record: Record) -> int | None:
+    """Whether `a` counts from 0 or from 1, if this event shows it."""
+    ranked, actions = record.get("a"), _example(record).get("_multi")
+    if not _has_ranking(record) or not isinstance(ranked, list):
+        return None
+    if 0 in ranked:
+        return 0
+    return 1 if isinstance(actions, list) and len(actions) in ranked else None
+
+
+def _has_ranking(record: Record) -> bool:
+    """In a bare example, `a` may be a feature or a namespace like any other."""
+    ranked = record.get("a")
+    whole = isinstance(ranked, list) and all(type(id_) is int for id_ in ranked)
+    return whole and ("_multi" not in record or isinstance(record.get("p"), list))
+
+
+def _is_wrapped(record: Record) -> bool:
+    """Whether the example is under `c`, as the decision service has it."""
+    if "_multi" in record:
+        return False
+    others = {key for key in record if not key.startswith("_")} - NO_FEATURES - {"c"}
+    marked = "_multi" in _example(record) or not others or bool(SERVICE_KEYS & record.keys())
+    return _has_ranking(record) or (marked and isinstance(record.get("c"), dict))
+
+
+def _event(line: int, record: Record, first: int, width: int) -> Event:
+    if _is_wrapped(record):
+        context, ranked = _field(record, "c", dict) or {}, _field(record, "a", list) or []
+    else:
+        ranked = record["a"] if _has_ranking(record) else []
+        # The ranking and the outcomes, `o`, would give the label away.
+        told = {"a", "p", "o"} if ranked or SERVICE_KEYS & record.keys() else set()
+        context = {key: record[key] for key in record if key not in NO_FEATURES and key not in told}
+    actions = _field(context, "_multi", list) or []
+    if not all(type(id_) is int and 0 <= id_ - first < (len(actions) or 2**32) for id_ in ranked):
+        raise FormatError(f"'a' must list places in '_multi', counted from {first}")
+    places = [id_ + 1 - first for id_ in ranked]
+    pool = sorted(set(_on_offer(places, record))) if places else range(1, len(actions) + 1)
     dropped = _number(record, "pdrop") or 0.0
     if not 0 <= dropped < 1:
         raise FormatError("'pdrop' must be at least 0 and below 1")
-    cells = {
-        "action": _action(record),
-        "cost": _number(record, "_label_cost"),
-        "propensity": _number(record, "_label_probability"),
-        "weight": 1 / (1 - dropped),
-    }
+    cells = _outcome(record, actions, from_one=bool(ranked and first))
+    cells["weight"] = 1 / (1 - dropped)
     if time := _field(record, "Timestamp", str):
-        cells["time"] = time.encode(errors="replace").decode()  # JSON can spell half a character
-    features = [_features(actions[id_ - 1], width) for id_ in pool] if actions else None
-    return Event(line, cells, _features(context, width), [str(id_) for id_ in pool], features)
+        cells["time"] = encodable(time)
+    items = [Item(_tag(action), "", tuple(_leaves(action, ""))) for action in actions]
+    features = [_vector(items[id_ - 1].features, width) for id_ in pool] if actions else None
+    shared = _vector(tuple(_leaves(context, "")), width)
+    return Event(line, cells, shared, [str(id_) for id_ in pool], features, items)
 
 
-def _action(record: dict[str, Any]) -> int | None:
-    action, index = _field(record, "_label_Action", int), _field(record, "_labelIndex", int)
-    if index is not None and action not in (None, 0, index + 1):
+def _on_offer(places: list[int], record: Record) -> list[int]:
+    """`p` is in the order of `a`. What the logger could not choose was not on offer."""
+    chances = record.get("p", record.get("_p"))
+    if not isinstance(chances, list) or len(chances) != len(places):
+        return places
+    return [place for place, chance in zip(places, chances, strict=True) if chance != 0]
+
+
+def _outcome(record: Record, actions: list[Any], from_one: bool) -> Record:
+    """From the event's label, or from that of the one action which has its own."""
+    label = _label(record)
+    own = [
+        _label(action) | {"_label_Action": None, "_labelIndex": index}
+        for index, action in enumerate(actions)
+        if isinstance(action, dict) and "_label" in action and "_label_cost" in _label(action)
+    ]
+    if own and "_label_cost" not in label:
+        if len(own) > 1:
+            raise FormatError("more than one action of '_multi' has a '_label'")
+        label = own[0]
+    return {
+        "action": _action(label, from_one),
+        "cost": _number(label, "_label_cost"),
+        "propensity": _number(label, "_label_probability"),
+    }
+
+
+def _label(node: Record) -> Record:
+    """Its parts come in any letter case, as keys, as an object or as the text format's label."""
+    whole = node.get("_label")
+    if isinstance(whole, str):
+        whole = read_label(whole)
+    parts = {f"_label_{key}": whole[key] for key in whole} if isinstance(whole, dict) else {}
+    return {
+        LABEL_KEYS[key.lower()]: value
+        for key, value in chain(parts.items(), node.items())
+        if key.lower() in LABEL_KEYS
+    }
+
+
+def _action(label: Record, from_one: bool) -> int | None:
+    action, index = _field(label, "_label_Action", int), _field(label, "_labelIndex", int)
+    if index is not None and action not in (None, 0, index + 1, index + from_one):
         raise FormatError("'_label_Action' must be one more than '_labelIndex'")
     action = action if index is None else index + 1
     if action is not None and not 0 < action < 2**32:
@@ -65,25 +196,27 @@ def _action(record: dict[str, Any]) -> int | None:
     return action
 
 
-def _field(record: dict[str, Any], key: str, *types: type) -> Any:
+def _field(record: Record, key: str, *types: type) -> Any:
     value = record.get(key)
     if value is not None and type(value) not in types:
         raise FormatError(f"'{key}' cannot be a {type(value).__name__}")
     return value
 
 
-def _number(record: dict[str, Any], key: str) -> float | None:
+def _number(record: Record, key: str) -> float | None:
     value = _field(record, key, int, float)
     if value is None:
         return None
     return as_number(value, f"'{key}' is too large") + 0.0  # −0.0 becomes 0.0
 
 
-def _features(node: Any, width: int) -> Vector:
-    vector: Vector = {}
-    for name, value in _leaves(node, ""):
-        add_hashed(vector, name, value, width)
-    return vector
+def _tag(action: Any) -> str:
+    tag = action.get("_tag") if isinstance(action, dict) else None
+    return str(tag) if isinstance(tag, str | int) else ""
+
+
+def _vector(features: Features, width: int) -> Vector:
+    return hashed((feature for feature in features if feature[1]), width)
 
 
 def _leaves(node: Any, name: str) -> Iterator[tuple[str, float]]:
@@ -99,5 +232,5 @@ def _leaves(node: Any, name: str) -> Iterator[tuple[str, float]]:
             yield from _leaves(item, name if isinstance(item, dict | str) else f"{name}^{place}")
     elif isinstance(node, str):
         yield f"{name}={node}", 1.0
-    elif node:
+    elif node is not None:
         yield name, as_number(node, "a feature is too large")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,10 +18,29 @@ from ope.numerics.arrays import Counts
 BATCH_NUMBERS = 2_000_000
 
 Vector = dict[int, float]  # sparse
+Features = tuple[tuple[str, float], ...]  # by name, before they are hashed
+
+_SLOTS = "it holds several slots, and only single decisions can be evaluated"
+_BY_SLOT = "Export a table with a row for each slot's action, cost and probability."
+OTHER_KINDS = {
+    "ccb": f"a conditional contextual bandit (CCB) log: {_SLOTS}. {_BY_SLOT}",
+    "slates": f"a slates log: {_SLOTS}. {_BY_SLOT}",
+    "slots": f"a conditional contextual bandit (CCB) or slates log: {_SLOTS}. {_BY_SLOT}",
+    "ca": "a log of continuous actions (CATS), and only a choice among listed actions can be "
+    "evaluated. Export a table with the actions in bins, and each bin's probability.",
+}
 
 
 class FormatError(Exception):
     """A line breaks its format. Unlike a ValueError, it cannot come from a bug."""
+
+
+class Item(NamedTuple):
+    """What an event says of one action in its list."""
+
+    tag: str
+    number: str  # the start of its label
+    features: Features
 
 
 @dataclass(slots=True)
@@ -33,6 +52,14 @@ class Event:
     context: Vector = field(default_factory=dict)
     available: list[str] | None = None
     action_features: list[Vector] | None = None  # in the order of `available`
+    items: list[Item] | None = None  # by place, whether on offer or not
+
+
+def hashed(features: Iterable[tuple[str, float]], width: int) -> Vector:
+    vector: Vector = {}
+    for name, value in features:
+        add_hashed(vector, name, value, width)
+    return vector
 
 
 def add_hashed(vector: Vector, name: str, value: float, width: int) -> None:
@@ -61,6 +88,16 @@ def malformed(path: Path, line: int, text: str, cause: object) -> LogError:
         f"Line {line:,} of {path} cannot be read: {excerpt(str(cause), 160)} ('{excerpt(text)}'). "
         "Mend the line, or name the file's format with --input-format."
     )
+
+
+def unsupported(path: Path, line: int, kind: str) -> LogError:
+    """The error for a line from one of Vowpal Wabbit's OTHER_KINDS of bandit."""
+    return LogError(f"Line {line:,} of {path} is Vowpal Wabbit's format for {OTHER_KINDS[kind]}")
+
+
+def encodable(text: str) -> str:
+    """JSON can spell half a character."""
+    return text.encode(errors="replace").decode()
 
 
 class Columns:

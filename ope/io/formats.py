@@ -5,9 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ope.errors import LogError
+from ope.io.events import unsupported
 from ope.io.failures import DAMAGED, reading
 from ope.io.ipc import ARROW_ERRORS
-from ope.io.text import blocks, open_bytes
+from ope.io.text import Block, blocks, open_bytes
+from ope.io.vw import NO_CLOCK, OTHER_KIND
 from ope.settings.files import FileOptions
 
 HEAD_BYTES = 2**18
@@ -26,6 +28,13 @@ VW_LABEL = re.compile(r"(?m)^ *(?:\d+(?::\S+)? +)*\d+:[-+.\deE]+:[-+.\deE]+(?: [
 VW_START = re.compile(r"\s*(shared\b|\||\d)")
 SHARED = re.compile(r"(?m)^ *shared\b[^|\n]*\|")
 UNLABELLED = re.compile(r"(?m)^ *\|")
+ADF_LABEL = re.compile(rf"(?m)^ *{NO_CLOCK}[\w.-]+:[-+.\deE]+:[-+.\deE]+(?: [^|\n]*)?\|")
+OBJECT_LINE = re.compile(r"(?m)^[ \t]*\{.*")
+VW_JSON = re.compile(
+    r'"_(?:multi"\s*:\s*\[|label_(?i:probability|ca)"'
+    r'|label"\s*:\s*(?:"\d+:[-+.\deE]+:[-+.\deE]+"|\{[^{}]*"(?i:probability)"))'
+)
+VW_SLOTS = re.compile(r'"_(?:slots|outcomes)"\s*:\s*\[')
 
 
 def detect(path: Path, options: FileOptions) -> str:
@@ -40,6 +49,8 @@ def detect(path: Path, options: FileOptions) -> str:
     if head[8:12] == b"DUCK":
         return "duckdb"
     if options.input_format:
+        if not head.startswith(tuple(MAGIC)):
+            _first_block(path, options)
         return options.input_format
     if head.startswith(b"PK") and path.suffix.lower() == ".zip":
         raise LogError(f"{path} is a zip archive. Unpack it first.")
@@ -51,8 +62,14 @@ def detect(path: Path, options: FileOptions) -> str:
             f"{path} does not start as a {path.suffix} file does. {DAMAGED} "
             "If it is another kind of file, say which with --input-format."
         )
-    first = next(blocks(path, replace(options, skip_footer=None), HEAD_BYTES), None)
-    return _text_format(first.text if first else "", path)
+    return _text_format(_first_block(path, options), path)
+
+
+def _first_block(path: Path, options: FileOptions) -> str:
+    """Its text, unless it is from a kind of bandit that no reader could make sense of."""
+    first = next(blocks(path, replace(options, skip_footer=None), HEAD_BYTES), Block(1, ""))
+    _refuse_other_bandits(first, path)
+    return first.text
 
 
 def _text_format(text: str, path: Path) -> str:
@@ -61,14 +78,41 @@ def _text_format(text: str, path: Path) -> str:
             f"{path} is not text, or any kind of log that can be read. Export it as Parquet or "
             "CSV; if it is UTF-16 with no byte-order mark, give --encoding utf-16-le."
         )
-    if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or JSON_SUFFIXES & set(path.suffixes[-2:]):
-        nested = re.search(r'"c"\s*:\s*\{', text) and '"_multi"' in text
-        return "dsjson" if nested or '"_label_probability"' in text else "json"
+    is_json = re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or JSON_SUFFIXES & set(
+        path.suffixes[-2:]
+    )
+    # Vowpal Wabbit's logs may have other lines, such as checkpoints, above and among the events.
+    if VW_JSON.search(text if is_json else "".join(OBJECT_LINE.findall(text))):
+        return "dsjson"
+    if is_json:
+        return "json"
     if R6_LINE.match(text):
         return "r6"
-    if VW_START.match(text) and VW_LABEL.search(text):
-        # In the multi-line format, blank lines divide events, and one line of each has a label.
-        labels = max(len(VW_LABEL.findall(event)) for event in re.split(r"\n\s*\n", text))
-        multi_line = SHARED.search(text) or (UNLABELLED.search(text) and labels == 1)
-        return "vw-adf" if multi_line else "vw"
-    return "csv"
+    return _vw_format(text) or "csv"
+
+
+def _vw_format(text: str) -> str | None:
+    """In the multi-line format, blank lines divide events, and one line of each has a label."""
+    if "|" not in text:
+        return None
+    events = re.split(r"\n\s*\n", text.strip())
+    labelled = [event.split("\n") for event in events if ADF_LABEL.search(event)]
+    if any(len(lines) > 1 for lines in labelled) and all(map(_is_event, labelled)):
+        return "vw-adf"
+    if not (VW_START.match(text) and VW_LABEL.search(text)):
+        return None
+    labels = max(len(VW_LABEL.findall(event)) for event in events)
+    return "vw-adf" if SHARED.search(text) or (UNLABELLED.search(text) and labels == 1) else "vw"
+
+
+def _is_event(lines: list[str]) -> bool:
+    labels = sum(bool(ADF_LABEL.match(line)) for line in lines)
+    return labels == 1 and all("|" in line for line in lines)
+
+
+def _refuse_other_bandits(block: Block, path: Path) -> None:
+    text = block.text
+    found = OTHER_KIND.search(text) or ('"_multi"' in text and VW_SLOTS.search(text))
+    if found:
+        kind = (found[1] or found[2]) if found.re is OTHER_KIND else "slots"
+        raise unsupported(path, block.line + text.count("\n", 0, found.start()), kind)

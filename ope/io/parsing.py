@@ -13,6 +13,7 @@ from ope.io.delimited import Delimited
 from ope.io.dsjson import dsjson_events
 from ope.io.events import Columns, Event
 from ope.io.ipc import read_ipc
+from ope.io.items import Catalogue
 from ope.io.json_lines import read_json
 from ope.io.paths import find_row, with_folders
 from ope.io.settings import DECIMALS, RowTest
@@ -97,18 +98,24 @@ class Parser:
 
     def _decisions(self, counts: list[int], notes: list[str]) -> Source:
         width = self.options.hash_width
-        columns: Columns
+
+        def read(columns: Columns, through: Callable[[Iterable[Event]], Iterable[Event]]) -> Source:
+            frames = self._frames(lambda x: columns.frames(through(self._events(x, notes))), counts)
+            source = stage(self.name, frames, columns.idle)
+            source.defaults = columns.defaults()
+            return source
+
         if self.kind == "r6":
-            columns = r6_columns(each for path in self.paths for each in blocks(path, self.options))
-        else:
-            columns = vw_columns(width)
-            notes.append(f"Features are hashed to {width:,} numbers (--hash-width).")
-            if self.kind != "vw":
-                notes.append("An action is its place in the event's list, counted from 1.")
-        frames = self._frames(lambda path: columns.frames(self._events(path, notes)), counts)
-        source = stage(self.name, frames, columns.idle)
-        source.defaults = columns.defaults()
-        return source
+            text = (each for path in self.paths for each in blocks(path, self.options))
+            return read(r6_columns(text), iter)
+        notes.append(f"Features are hashed to {width:,} numbers (--hash-width).")
+        catalogue = Catalogue()
+        source = read(vw_columns(width), catalogue.watch)
+        notes += catalogue.notes()
+        if catalogue.settled:
+            return source
+        source.close()
+        return read(vw_columns(width, named=catalogue.clue is not None), catalogue.named)
 
     def _events(self, path: Path, notes: list[str]) -> Iterator[Event]:
         lines = (line for block in blocks(path, self.options) for line in block.lines())

@@ -2,24 +2,41 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice
+from functools import lru_cache
+from itertools import chain, count, groupby, islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from ope.io.events import Columns, Event, FormatError, Vector, add_hashed, as_number, malformed
+from ope.io.events import (
+    Columns,
+    Event,
+    Features,
+    FormatError,
+    Item,
+    Vector,
+    as_number,
+    hashed,
+    malformed,
+    unsupported,
+)
 
 Lines = Iterable[tuple[int, str]]
+Labels = list[list[str]]
 SAMPLE_LINES = 1000
-TARGET = re.compile(r"\s*\d+\s+\d+:[^\s|]+(\s+[^\s|\d]\S*)?\s*\|")
+NO_CLOCK = r"(?!\d+:\d\d:\d\d(?:\.\d+)?(?![^\s|]))"  # 9:05:01 would be a valid label
+TOUCHING_LABEL = re.compile(rf"{NO_CLOCK}\d+:[^:]*:[^:]*")
+OTHER_KIND = re.compile(
+    r"(?m)^[ \t]*(?:(ccb|slates)[ \t]+(?:shared|action|slot)\b|(ca) [-.\d]+:[-.\d]+:)[^|\n]*\|"
+)
 LABEL = "a label is action:cost:probability"
 
 
-def vw_columns(width: int) -> Columns:
-    """The columns of the text formats and of DSJSON."""
+def vw_columns(width: int, named: bool = False) -> Columns:
+    """The columns of the text formats and of JSON. Actions are numbers, unless `named`."""
     types = {
-        "action": pl.Int64,
+        "action": pl.String if named else pl.Int64,
         "cost": pl.Float64,
         "propensity": pl.Float64,
         "time": pl.String,
@@ -32,15 +49,17 @@ def vw_columns(width: int) -> Columns:
 
 def single_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
     """`action:cost:probability | features`, with a target action in front, or others beside it."""
-    filled = (item for item in lines if item[1].strip())
+    filled = (item for item in _plain(lines, path) if item[1].strip())
     head = list(islice(filled, SAMPLE_LINES))
     # On one line, a target looks like a second action on offer. Only every line can tell.
-    targets = all(TARGET.match(line) for _, line in head if ":" in line.partition("|")[0])
+    sample = (_head(line.partition("|")[0])[0] for _, line in head)
+    targets = all(_has_target(labels) for labels in sample if any(own[1:] for own in labels))
     for number, line in chain(head, filled):
         try:
-            labels, context = _example(line, width)
-            event = Event(number, _outcome(labels), context)
-            if targets and TARGET.match(line):
+            start, rest = _halves(line)
+            labels = _head(start)[0]
+            event = Event(number, _outcome(labels), hashed(_features(rest), width))
+            if targets and _has_target(labels):
                 event.cells["target"] = _action(labels[0][0])
             elif len(labels) > 1:
                 event.available = list(dict.fromkeys(str(_action(own[0])) for own in labels))
@@ -53,21 +72,30 @@ def single_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
 
 
 def multi_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
-    """A shared line, then a line for each action. The one with the label was taken."""
-    for filled, group in groupby(lines, key=lambda item: bool(item[1].strip())):
+    """Perhaps a shared line, then a line for each action. The one with the label was taken."""
+
+    @lru_cache(maxsize=1024)  # an item's line is often the same in event after event
+    def described(text: str) -> tuple[Features, Vector]:
+        features = tuple(_features(text))
+        return features, hashed(features, width)
+
+    for filled, group in groupby(_plain(lines, path), key=lambda item: bool(item[1].strip())):
         if not filled:
             continue
         event = Event(0, _outcome([]))
+        items: list[Item] = []
         vectors: list[Vector] = []
         for number, line in group:
             event.line = event.line or number
             try:
-                if line.lstrip().startswith("shared"):
+                start, rest = _halves(line)
+                if start.split()[:1] == ["shared"]:
                     if number != event.line:
                         raise FormatError("a blank line must come before a shared line")
-                    event.context = _example(line, width)[1]
+                    event.context = hashed(_features(rest), width)
                     continue
-                labels, vector = _example(line, width)
+                (labels, tag), (features, vector) = _head(start), described(rest)
+                items.append(Item(tag, labels[0][0] if labels else "", features))
                 vectors.append(vector)
                 if any(len(label) > 1 for label in labels):
                     if event.cells["action"] is not None:
@@ -76,27 +104,63 @@ def multi_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
             except FormatError as error:
                 raise malformed(path, number, line, error) from None
         event.available = [str(place + 1) for place in range(len(vectors))]
-        event.action_features = vectors
+        event.action_features, event.items = vectors, items
         yield event
 
 
-def _example(line: str, width: int) -> tuple[list[list[str]], Vector]:
-    """A line's labels, each split at its colons, and its hashed features."""
-    head, *spaces = line.split("|")
-    if not spaces:
+def read_label(text: str) -> dict[str, Any]:
+    """The action, cost and probability that a label gives, if it gives them."""
+    labels = [word.split(":") for word in text.split()]
+    outcome, action = _outcome(labels), next((own[0] for own in labels if len(own) == 3), None)
+    if action is None:
+        return {}
+    return {
+        "action": _action(action),
+        "cost": outcome["cost"],
+        "probability": outcome["propensity"],
+    }
+
+
+def _plain(lines: Lines, path: Path) -> Lines:
+    for number, line in lines:
+        if found := OTHER_KIND.match(line):
+            raise unsupported(path, number, found[1] or found[2])
+        yield number, line
+
+
+def _halves(line: str) -> tuple[str, str]:
+    start, bar, rest = line.partition("|")
+    if not bar:
         raise FormatError("it has no | before its features")
-    words = head.split()
-    # A tag starts with a quote, or touches the bar.
-    if words and (words[-1][0] == "'" or (not head[-1].isspace() and ":" not in words[-1])):
-        words.pop()
-    vector: Vector = {}
-    for space in spaces:
-        features = space.split()
-        name, scale = _weighted(features.pop(0)) if space[:1].strip() else ("", 1.0)
-        for place, feature in enumerate(features):
-            key, value = _weighted(feature)
-            add_hashed(vector, f"{name}^{key or place}", scale * value, width)
-    return [word.split(":") for word in words], vector
+    return start, rest
+
+
+def _head(text: str) -> tuple[Labels, str]:
+    """The labels before the bar, each split at its colons, and the tag.
+
+    A tag starts with a quote, or touches the bar. Vowpal Wabbit takes even a line's only label for
+    a tag if it touches, and loses it; here it stays a label.
+    """
+    words, tag = text.split(), ""
+    if words and (words[-1][0] == "'" or not text[-1].isspace()):
+        labelled = any(word.count(":") > 1 for word in words[:-1])
+        if labelled or not TOUCHING_LABEL.fullmatch(words[-1]):
+            tag = words.pop().removeprefix("'")
+    return [word.split(":") for word in words], tag
+
+
+def _has_target(labels: Labels) -> bool:
+    return len(labels) == 2 and len(labels[0]) == 1 < len(labels[1]) and labels[0][0].isdigit()
+
+
+def _features(text: str) -> Iterator[tuple[str, float]]:
+    """Features with no name are numbered within their namespace."""
+    for space in text.split("|"):
+        words, unnamed = space.split(), count()
+        name, scale = _weighted(words.pop(0)) if space[:1].strip() else ("", 1.0)
+        for word in words:
+            key, value = _weighted(word)
+            yield f"{name}^{key or next(unnamed)}", scale * value
 
 
 def _weighted(word: str) -> tuple[str, float]:
@@ -107,7 +171,7 @@ def _weighted(word: str) -> tuple[str, float]:
         return word, 1.0  # name:text is a category
 
 
-def _outcome(labels: list[list[str]]) -> dict[str, Any]:
+def _outcome(labels: Labels) -> dict[str, Any]:
     if not labels:
         return dict.fromkeys(("action", "cost", "propensity"))
     observed = [label for label in labels if len(label) >= 3]
