@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ope.errors import LogError
-from ope.io.failures import reading
+from ope.io.failures import excerpt, reading
 from ope.io.source import Source
 from ope.io.staging import stage
 
@@ -37,15 +37,58 @@ def read_feedback(source: Mapping[Any, Any]) -> Source:
                 f"Give one value for each of the {rounds:,} rounds."
             )
     columns = [pl.Series(COLUMNS[key], values) for key, values in arrays.items()]
+    declared = _n_actions(source)
     features = _matrix(source, "context", rounds)
     names = [column.name for column in features] + ["position"] * ("position" in arrays)
     defaults: dict[str, Any] = {"action": "action", "reward": "reward", "features": names or "none"}
-    if described := _matrix(source, "action_context", source.get("n_actions")):
+    if described := _matrix(source, "action_context", declared):
         actions = pl.Series("action", np.arange(len(described[0])))
         defaults["action_table"] = pl.DataFrame([actions, *described])
+    notes = [] if declared is None else _check_count(source, columns[0], declared)
     table = stage(NAME, [pl.DataFrame(columns + features)], room=math.inf)
     table.defaults = defaults
+    table.notes += notes
     return table
+
+
+def _n_actions(source: Mapping[Any, Any]) -> int | None:
+    given = source.get("n_actions")
+    if given is None:
+        return None
+    count = given.item() if isinstance(given, np.ndarray | np.generic) and not given.ndim else given
+    if type(count) not in (int, float) or not count >= 1 or count % 1:
+        raise LogError(
+            f"The feedback dict's 'n_actions' is {excerpt(repr(given))}. "
+            "Give one whole number, the count of actions, or leave it out."
+        )
+    return int(count)
+
+
+def _check_count(source: Mapping[Any, Any], actions: pl.Series, declared: int) -> list[str]:
+    """Some actions may never have been logged, if the dict's other arrays bear their count out."""
+    start = f"The feedback dict's 'n_actions' is {declared:,}, but"
+    remedy = "Correct 'n_actions', or leave it out."
+    confirmed = source.get("action_context") is not None
+    for key in ("pi_b", "expected_reward"):
+        shape: Any = getattr(source.get(key), "shape", ())
+        if shape[1:2] not in ((), (declared,)):
+            raise LogError(
+                f"{start} '{key}' has {shape[1]:,} columns, one for each action. {remedy}"
+            )
+        confirmed |= len(shape) > 1
+    if source.get("pscore") is not None and (chances := _array(source, "pscore")).dtype.kind == "f":
+        confirmed |= bool(np.allclose(chances * declared, 1))
+    if actions.dtype == pl.Object:
+        return []  # refused with the column's type
+    logged = actions.drop_nulls().drop_nans() if actions.dtype.is_float() else actions.drop_nulls()
+    count = logged.n_unique()
+    if count > declared or (0 < count < declared and not confirmed):
+        raise LogError(f"{start} 'action' holds {count:,} different actions. {remedy}")
+    if count == declared:
+        return []
+    if logged.dtype.is_numeric() and (beyond := logged.filter(logged >= declared)).len():
+        raise LogError(f"{start} 'action' holds {beyond[0]}, and counts from 0. {remedy}")
+    return [f"Only {count:,} of the {declared:,} actions were logged. Policies choose among those."]
 
 
 def _array(source: Mapping[Any, Any], key: str, dtype: type | None = None) -> np.ndarray:

@@ -171,3 +171,40 @@ def test_a_feedback_dict():
     assert ((log.action_table > 0) == np.eye(3)).all()
     with pytest.raises(LogError, match="'pscore' has shape"):
         open_log(feedback | {"pscore": np.ones(3)}, LogOptions())
+
+
+FEEDBACK = {
+    "action": np.array([0, 2, 1, 0]),
+    "reward": np.array([1, 0, 0, 1]),
+    "pscore": np.array([0.5, 0.25, 0.25, 0.5]),
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"n_actions": 2}, "3 different actions"),
+        ({"n_actions": 5}, "3 different actions"),
+        ({"n_actions": 3, "pi_b": np.ones((4, 2, 1))}, "'pi_b' has 2 columns"),
+        ({"n_actions": 4, "pi_b": np.ones((4, 4)), "action": [0, 1, 7, 0]}, "holds 7"),
+        ({"n_actions": np.full(4, 3), "action_context": np.eye(3)}, "one whole number"),
+        *(({"n_actions": x}, "one whole number") for x in ("3", 2.5, 0, True, np.nan, np.inf, [3])),
+    ],
+)
+def test_n_actions_must_agree_with_the_log(change, cause):
+    with pytest.raises(LogError, match=f"'n_actions'.*{cause}"):
+        open_log(FEEDBACK | change, LogOptions())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"n_actions": count} for count in (3, 3.0, np.int64(3), np.array(3))),
+        {"n_actions": 5, "action_context": np.eye(5)},
+        {"n_actions": 5, "pscore": np.full(4, 0.2)},
+    ],
+)
+def test_n_actions_may_count_unlogged_actions_that_the_dict_bears_out(change):
+    with open_log(FEEDBACK | change, LogOptions()) as log:
+        assert log.actions == ("0", "1", "2")
+        assert any("3 of the 5" in note for note in log.notes) == (change["n_actions"] == 5)
