@@ -11,6 +11,7 @@ import typer
 
 from ope.errors import OpeError
 from ope_cli import listings, logs, synthetic
+from ope_cli.options import Command
 from ope_cli.streams import complain, emit
 
 BAD_INPUT, FAULT = 2, 3
@@ -24,7 +25,7 @@ _PANELS: dict[str, list[Any]] = {
 }
 for _panel, _commands in _PANELS.items():
     for _each in _commands:
-        app.command(rich_help_panel=_panel)(_each)
+        app.command(cls=Command, rich_help_panel=_panel)(_each)
 
 
 @app.callback(invoke_without_command=True)

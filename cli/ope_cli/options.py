@@ -1,12 +1,15 @@
 """Command-line flags, made from the options' one declaration."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
+from ope.errors import SettingError
 from ope.settings.columns import LogOptions
 from ope.settings.flags import flag_name
 from ope.settings.run import Settings
@@ -51,6 +54,20 @@ def _parameter(key: str, text: str | None, panels: bool) -> inspect.Parameter:
     return inspect.Parameter(
         key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
+
+
+class Command(TyperCommand):
+    """Refuses a flag's second value, which would otherwise replace the first in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, times in Counter(given).items():
+            if times > 1 and isinstance(flag, TyperOption) and not (flag.multiple or flag.is_flag):
+                raise SettingError(
+                    f"{' / '.join(flag.opts)} was given {times} times, and takes one value. "
+                    "Give it once."
+                )
+        return super().parse_args(ctx, args)
 
 
 def settle(source: Any, given: dict[str, Any]) -> tuple[Any, Settings]:

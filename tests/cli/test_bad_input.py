@@ -96,3 +96,21 @@ def test_our_own_fault_is_taken_for_neither_a_failed_gate_nor_bad_input(cli, mon
     monkeypatch.setattr(ope, "evaluate", lambda *_, **__: 1 / 0)
     status, _, err = cli("evaluate logs.csv")
     assert (status, "ZeroDivisionError" in err) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "flag"),
+    [
+        ("evaluate logs.csv --reward reward --reward=propensity", "--reward"),
+        ("inspect logs.csv --seed 1 --seed 1", "--seed"),
+        ("convert logs.csv -o a.parquet --output b.parquet", "-o / --output"),
+        ("demo -n 100 --rows 200", "-n / --rows"),
+    ],
+)
+def test_a_flag_of_one_value_is_given_once(cli, line, flag):
+    cli(line).refuses(f"{flag} was given 2 times")
+
+
+def test_a_switch_or_a_repeatable_flag_may_come_again(cli):
+    ran = cli("evaluate logs.csv -p uniform -p fixed:action=a -e ips --cost --cost --format json")
+    assert len(ran.document["results"]) == 2
