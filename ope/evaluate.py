@@ -8,6 +8,7 @@ from ope.data import open_log
 from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import hold_gate
 from ope.diagnostics.examine import Examined, examine
+from ope.diagnostics.models import check_models
 from ope.diagnostics.replays import check_reach
 from ope.errors import LimitError
 from ope.report.document import Document, build_document
@@ -48,6 +49,7 @@ def assess(
     plan = make_plan(
         log, survey, *policies, settings, examined.drifts, request.default_steps, thinning
     )
+    caveats = caveats + check_models(plan.job.log, [*plan.policies, plan.benchmark])
     board = run_passes(plan, workers)
     main, deployment = Answer.of(plan, board, caveats, log.rows), None
     if settings.horizon is None and fits_budget(plan):

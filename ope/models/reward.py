@@ -1,6 +1,7 @@
 """Models of the expected reward. A row's predictions come from the folds that it is not in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +15,7 @@ from ope.numerics.compiled import take_codes
 
 FIT_ROWS = 500_000  # more would barely narrow an interval; every row is still scored
 FIT_CELLS = 2**24
+CALIBRATION_FOLDS = 3
 _FOLD_OF = np.arange(GROUPS, dtype=np.int32) % FOLDS
 
 
@@ -231,15 +233,14 @@ def _fit_ridges(design: Design, sample: Batch, means: Floats) -> tuple[Floats, F
 def _fit_estimator(choice: Any, x: Floats, rows: Batch, binary: bool, seed: int) -> Any:
     from sklearn.base import clone, is_classifier
     from sklearn.ensemble import HistGradientBoostingRegressor
-    from sklearn.utils.validation import has_fit_parameter
     from threadpoolctl import threadpool_limits
 
     if not len(rows):
         return 0.0
     reward, weight = rows.reward, _relative(rows.weight)
-    if choice == "gbm":
+    if ours := choice == "gbm":
         choice = HistGradientBoostingRegressor(early_stopping=True, max_iter=200)
-    if weight is not None and not has_fit_parameter(choice, "sample_weight"):
+    if weight is not None and not _takes_weights(choice):
         drawn = np.random.default_rng(seed).choice(len(x), len(x), p=weight / weight.sum())
         x, reward, weight = x[drawn], reward[drawn], None
     if len(reward) < 20 or reward.min() == reward.max():
@@ -256,6 +257,47 @@ def _fit_estimator(choice: Any, x: Floats, rows: Batch, binary: bool, seed: int)
         if key.endswith("random_state") and value is None
     ]
     estimator.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    weights = {} if weight is None else {"sample_weight": weight}
     # OpenMP's threads wait for each other by spinning, which crawls on a machine that is busy.
-    with threadpool_limits(1, "openmp"):
-        return estimator.fit(x, reward, **({} if weight is None else {"sample_weight": weight}))
+    with threadpool_limits(1, "openmp"), nullcontext() if ours else _blaming(choice):
+        estimator.fit(x, reward, **weights)
+        if not hasattr(estimator, "predict"):
+            raise ValueError("it has no predict")
+        if not is_classifier(estimator) or hasattr(estimator, "predict_proba"):
+            return estimator
+        if min(reward.sum(), len(reward) - reward.sum()) < CALIBRATION_FOLDS:
+            return float(np.average(reward, weights=weight))
+        return _calibrated(estimator).fit(x, reward, **weights)
+
+
+def _takes_weights(estimator: Any) -> bool:
+    """A model that holds others hands its weights on to them."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    parts = [estimator, *estimator.get_params().values()]
+    return all(has_fit_parameter(part, "sample_weight") for part in parts if hasattr(part, "fit"))
+
+
+def _calibrated(classifier: Any) -> Any:
+    """Labels are no expectation: where clicks are rare, every one is 0. So scores are scaled.
+
+    This is Platt's scaling of held-out scores. Unlike CalibratedClassifierCV, a stack also takes a
+    classifier that has nothing but labels.
+    """
+    from sklearn.ensemble import StackingClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    scaling = LogisticRegression(C=100)  # next to no penalty, as the scores have no set unit
+    return StackingClassifier([("scores", classifier)], scaling, cv=CALIBRATION_FOLDS)
+
+
+@contextmanager
+def _blaming(choice: Any) -> Iterator[None]:
+    """scikit-learn refuses parameters and data with these errors."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise SettingError(
+            f"The reward model {type(choice).__name__} could not be fitted: {error}. Pass one that "
+            "fits an array of numbers with no column names, or use linear or gbm."
+        ) from error

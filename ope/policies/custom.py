@@ -16,11 +16,12 @@ from numpy.random import Generator
 
 from ope.data import Batch, Log
 from ope.errors import OpeError, PolicyError, listing
-from ope.numerics.arrays import Floats
+from ope.numerics.arrays import Codes, Floats
 from ope.policies.base import Learner, Policy
 from ope.policies.checks import as_probabilities
 from ope.policies.fixed.rules import Choices, FixedPolicy, Rule, checked, frame_of, labelled
 from ope.policies.protocol import Decision, Feedback, Setup
+from ope.policies.reward_classifiers import SAMPLE_ROWS, Likeness, as_numbers, refusal
 from ope.policies.spec import literal
 
 
@@ -127,6 +128,52 @@ class Function(FixedPolicy):
 class Model(Function):
     """A fitted scikit-learn model whose classes are the actions."""
 
+    def bind(self, log: Log) -> Rule:
+        if (likeness := self.likeness(log)) and likeness.is_reward_model:
+            raise refusal(
+                self.title,
+                "its classes are 0 and 1, and its probability of 1 is that of a reward, and not "
+                "that of action 1",
+            )
+        return super().bind(log)
+
+    def likeness(self, log: Log) -> Likeness | None:
+        """The evidence, if its two classes could be actions or rewards. Plain cases are refused."""
+        classes = getattr(self.function, "classes_", None)
+        classes = [] if classes is None else list(classes)
+        values = as_numbers(classes)
+        if not values or len(values) < 2:
+            return None
+        codes = _codes(classes, log)
+        two_valued = values == {0, 1}
+        shown = f"its classes are {listing(classes)}"
+        if (codes < 0).any():
+            rewards = set(log.sample(SAMPLE_ROWS).reward.tolist())
+            if (two_valued and (0 in rewards or (codes < 0).all())) or values == rewards:
+                raise refusal(self.title, f"{shown}, and the log's actions {listing(log.actions)}")
+        if not two_valued or (codes < 0).any():
+            return None
+        action = str(log.options.action)
+        encoded = {action, *(f"{action}{mark}{each}" for mark in "_=" for each in log.actions)}
+        names = getattr(self.function, "feature_names_in_", ())
+        if seen := [
+            name for name in names if name in encoded and (name == action or name not in log.schema)
+        ]:
+            raise refusal(
+                self.title, f"{shown}, and it takes the action ({listing(seen)}) as input"
+            )
+        columns = self.reads(log)
+        rows = log.sample(SAMPLE_ROWS, columns=columns)
+        if not columns or rows.reward.all() or not rows.reward.any():
+            return None
+        first, second = codes[:: -1 if as_numbers(classes[:1]) == {1} else 1]
+        with blaming(self.title):
+            answer = np.asarray(self.ask(frame_of(rows)[columns], log))
+        if answer.ndim == 2:
+            return Likeness.of(answer[:, second], rows, first, second)
+        chosen = log.action_codes(pl.Series(answer.tolist()))
+        return Likeness.of((chosen == second).astype(float), rows, first, second)
+
     def reads(self, log: Log) -> list[str]:
         names = list(getattr(self.function, "feature_names_in_", log.features))
         missing = [name for name in names if name not in log.schema]
@@ -138,6 +185,7 @@ class Model(Function):
             raise PolicyError(
                 f"{self.title} was fitted on {self.function.n_features_in_} unnamed features, and "
                 f"the log has {len(names)} ({listing(names)}). Name them in order with --features."
+                " A model that takes the action as input predicts rewards, and is no policy."
             )
         return names
 
@@ -147,13 +195,27 @@ class Model(Function):
         if not hasattr(model, "feature_names_in_"):
             features = frame.to_numpy()
         if not hasattr(model, "predict_proba"):
-            return model.predict(features)
+            return self._actions(model.predict(features), log)
         return by_action(model.predict_proba(features), list(model.classes_), log, self.title)
+
+    def _actions(self, predicted: Any, log: Log) -> Any:
+        """A regressor passes only if what it predicts are actions."""
+        values = np.asarray(predicted)
+        if values.ndim == 1 and len(values) and not hasattr(self.function, "classes_"):
+            fractions = values.dtype.kind == "f" and (values % 1 > 0).any()
+            if fractions and (log.action_codes(pl.Series(values)) < 0).all():
+                raise refusal(self.title, f"it gives numbers such as {values[0]:.3g}")
+        return predicted
+
+
+def _codes(names: list[Any], log: Log) -> Codes:
+    truths = all(isinstance(name, bool | np.bool_) for name in names)
+    return log.action_codes(pl.Series([bool(name) if truths else str(name) for name in names]))
 
 
 def by_action(values: Any, names: list[Any], log: Log, title: str) -> Floats:
     """Columns that are named after actions, moved into the order of the log's actions."""
-    codes = log.action_codes(pl.Series([str(name) for name in names]))
+    codes = _codes(names, log)
     if (codes < 0).any():
         unknown = [name for name, code in zip(names, codes, strict=True) if code < 0]
         raise PolicyError(

@@ -28,6 +28,7 @@ GISTS = {
     "short-horizon": "exact replay covers little of the log",
     "stalled": "a replay stalled for want of rows",
     "suspect-feature": "a column was probably not known before the action",
+    "reward-classifier": "a model that was played as a policy may predict rewards",
     "unmatched-actions": "an action is a place in a list, and may not be one item",
 }
 

@@ -21,7 +21,9 @@ INCIDENTAL = frozenset({"jobs", "scheduler", "format", "verbose", "output", "con
 
 
 def _model(value: Any) -> Any:
-    methods = all(hasattr(value, name) for name in ("fit", "predict", "get_params"))
+    # Until it is fitted, a stack of models hides its `predict`; its class has it all along.
+    predicts = hasattr(value, "predict") or hasattr(type(value), "predict")
+    methods = predicts and hasattr(value, "fit") and hasattr(value, "get_params")
     if methods and not isinstance(value, type):
         return value
     if (name := str(value).lower()) in ("mean", "linear", "gbm"):
