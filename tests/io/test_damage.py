@@ -175,7 +175,7 @@ def test_a_faulty_plan_is_not_blamed_on_the_file(write):
         ("log.json", "json_lines._records"),
         ("log.arrow", "ipc.frame_rows"),
         ("log.parquet", "parquet._polars_reads"),
-        ("log.vw", "vw.add_hashed"),
+        ("log.vw", "vw.hashed"),
         ("log.dat", "vw._outcome"),
         ("log.dsjson", "dsjson._action"),
         ("log.r6", "yahoo._section"),
