@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -215,6 +216,7 @@ def _tag(action: Any) -> str:
     return str(tag) if isinstance(tag, str | int) else ""
 
 
+@lru_cache(maxsize=256)  # an item is often the same in event after event
 def _vector(features: Features, width: int) -> Vector:
     return hashed((feature for feature in features if feature[1]), width)
 

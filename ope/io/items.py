@@ -29,7 +29,6 @@ class Clue:
     description: str
     keys: Keys  # None for an item that lacks the clue
     places: dict[Any, int] = field(default_factory=dict)  # each key's first
-    sightings: int = 0
     moves: bool = False
 
     def holds(self, items: list[Item]) -> bool:
@@ -37,15 +36,9 @@ class Clue:
         keys = self.keys(items)
         if None in keys or len(set(keys)) < len(keys):
             return False
-        self.sightings += len(keys)
         for place, key in enumerate(keys):
             self.moves |= self.places.setdefault(key, place) != place
         return len(self.places) <= MAX_ITEMS
-
-    @property
-    def recurs(self) -> bool:
-        """What is new on most lines names the line, and not an item."""
-        return 2 * len(self.places) <= self.sightings
 
     @property
     def follows_places(self) -> bool:
@@ -68,6 +61,8 @@ class Catalogue:
 
     def __init__(self) -> None:
         self._clues: list[Clue] | None = None
+        self._sightings = 0  # of any item
+        self._last: list[Item] = []
         self._first: dict[int, Item] = {}  # in each place
         self._steady = True  # each place has always held the same features
         self._actions: set[str] = set()  # of events that have no items
@@ -87,6 +82,10 @@ class Catalogue:
     def _see(self, items: list[Item]) -> None:
         if self._clues is None:
             self._clues = _clues(items[0])
+        self._sightings += len(items)
+        if items == self._last:
+            return
+        self._last = items
         self._clues = [clue for clue in self._clues if clue.holds(items)]
         self._steady = self._steady and all(
             self._first.setdefault(place, item).features == item.features
@@ -95,7 +94,9 @@ class Catalogue:
 
     def _best(self) -> Clue | None:
         """A tag, an id, the coarsest account of the features, or the lines' own numbers."""
-        usable = {clue.keys: clue for clue in self._clues or () if clue.recurs}
+        # What is new on most lines names the line, and not an item.
+        most = self._sightings / 2
+        usable = {clue.keys: clue for clue in self._clues or () if len(clue.places) <= most}
         tags, numbers = usable.pop(_tags, None), usable.pop(_numbers, None)
         features = [usable.pop(keys) for keys in (_names, _own_names, _values) if keys in usable]
         if named := tags or max(usable.values(), key=lambda clue: clue.moves, default=None):
