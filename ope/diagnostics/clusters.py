@@ -12,7 +12,7 @@ from ope.data import Batch, Log
 from ope.data.kinds import are_numbers, named_like_id
 from ope.data.names import words
 from ope.data.roles import role_columns
-from ope.data.values import is_scalar, is_text, numbers
+from ope.data.values import is_scalar, numbers
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.sharing import Pairs, shuffled_by
 from ope.diagnostics.significance import FALSE_ALARMS
@@ -149,13 +149,15 @@ def _like_groups(log: Log, rows: Batch, column: str, groups: pl.DataFrame) -> bo
         return _interleaved(rows.time[groups["row"]], action, size)
     if series.dtype.is_temporal():
         series = series.to_physical()
-    if is_text(series.dtype) and not are_numbers(series):
+    if not are_numbers(series):
         return True
     values = numbers(series)[groups["row"]]
     if (values > np.floor(values)).any():
         return False
-    # Ids may have been dealt out arm by arm. A quantity would thin out, or mix, where arms meet.
-    numbered = np.ptp(values) == len(values) - 1 and (own == size).all()
+    # Ids may have been dealt out arm by arm. A quantity thins out at its ends, or mixes the arms.
+    ends = size[[values.argmin(), values.argmax()]]
+    thick = ends.min() > max(np.median(size) / 4, 2)
+    numbered = (own == size).all() and (thick or np.ptp(values) == len(values) - 1)
     return bool(numbered) or _interleaved(values, action, size)
 
 

@@ -115,6 +115,20 @@ def test_clusters_in_a_long_log(rng, short_glance, shape, shuffled):
     assert "--unit g." in warnings(log, features="none")["clustered-assignment"]
 
 
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pl.col("g") + 100 * ACTION,
+        (pl.col("g") + 100 * ACTION).rank("dense"),
+        pl.col("g").cast(pl.Float64),
+        pl.col("g").cast(pl.Date),
+        pl.col("g").cast(str).cast(pl.Binary),
+    ],
+)
+def test_kinds_of_id(rng, ids):
+    assert "clustered-assignment" in warnings(trial(rng, 40, 40).with_columns(g=ids))
+
+
 def test_a_unit_finer_than_the_cluster(rng):
     log = trial(rng, 40, 40).with_columns(pupil=10 * pl.col("g") + ROW % 10)
     assert "--unit g in place of pupil" in warnings(log, unit="pupil")["clustered-assignment"]
