@@ -1,7 +1,6 @@
 """The commands that read a log, or a saved report."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +10,7 @@ from ope.errors import SettingError
 from ope.io.atomic import check_output
 from ope.report.words import count, printable
 from ope.settings.run import Settings
+from ope.stores import locate
 from ope_cli.options import ALL_FLAGS, LOG_FLAGS, keywords, settle, with_flags
 from ope_cli.streams import emit
 from ope_cli.watching import working
@@ -116,7 +116,7 @@ def report(
     from ope.report.formats import FILES, write_files
 
     for path in settings.output:
-        check_output(path, FILES, [Path(saved)])
+        check_output(path, FILES, [locate(saved)])
     document = ope.load_report(saved).to_dict()
     with working(compiles=False):
         write_files(document, settings.output)

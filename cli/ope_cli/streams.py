@@ -6,6 +6,7 @@ import sys
 
 from ope.errors import SettingError
 from ope.report.words import printable
+from ope.stores import without_secrets
 
 
 def emit(result: str, aside: str = "", *, data: bool = False) -> None:
@@ -26,4 +27,4 @@ def emit(result: str, aside: str = "", *, data: bool = False) -> None:
 
 
 def complain(message: str) -> None:
-    emit("", f"Error: {printable(' '.join(message.splitlines()))}\n")
+    emit("", f"Error: {printable(' '.join(without_secrets(message).splitlines()))}\n")

@@ -2,7 +2,6 @@
 
 import shlex
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +12,7 @@ from ope.io.atomic import check_output, replacing
 from ope.report.words import count, printable
 from ope.settings import kinds
 from ope.settings.flags import checked
+from ope.stores import locate
 from ope_cli.options import settle, with_flags
 from ope_cli.streams import emit
 from ope_cli.watching import working
@@ -55,7 +55,7 @@ def generate(
         if action_table is not None:
             if table is None:
                 raise SettingError(f"The world {world} has no action table. Try catalogue.")
-            if Path(action_table).resolve() == Path(output).resolve():
+            if locate(action_table).resolve() == locate(output).resolve():
                 raise SettingError("--action-table and --output name one file. Give two names.")
             check_output(action_table, (".parquet", ".csv"))
             draft = drafts.enter_context(replacing(action_table))

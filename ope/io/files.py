@@ -1,25 +1,90 @@
 """Some files of one format become one table."""
 
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from ope.errors import LogError
+from ope.errors import LogError, listing
 from ope.io.cells import ColumnTypes
+from ope.io.commits import committed
+from ope.io.copies import Copies
+from ope.io.delta import current_version
+from ope.io.failures import reading
 from ope.io.formats import detect
+from ope.io.ipc import ARROW_ERRORS
 from ope.io.parquet import open_parquet
 from ope.io.parsing import Parser
-from ope.io.paths import partition_values, source_name
-from ope.io.settings import RowTest
-from ope.io.source import Source
+from ope.io.paths import input_paths, partition_values, source_name
+from ope.io.settings import RowTest, check_applies
+from ope.io.source import Recipe, Source
+from ope.io.tables import delta_table
+from ope.io.text import open_bytes
 from ope.settings.files import FileOptions
+from ope.stores import Place
+
+BLANK_BYTES = 64  # a part with no rows may still have a byte-order mark and a line end
 
 
-def one_format(paths: list[Path], options: FileOptions) -> str:
-    """The format that all the files share."""
-    if not paths:
+@dataclass(frozen=True)
+class Files:
+    """The local files that hold a source's rows."""
+
+    name: str
+    kind: str
+    paths: list[Path]
+    folders: pl.DataFrame  # the partitions' values: a row for each file, or no columns
+    notes: list[str]
+    columns: list[str] | None = None  # of a table, whose files may also hold its bookkeeping
+
+
+def open_paths(
+    source: Any, options: FileOptions, is_row: RowTest | None, verbatim: frozenset[str]
+) -> Source:
+    """Files, folders, globs or URLs as one table."""
+    copies = Copies()
+    with copies.in_use():
+        files = find_files(source, options, copies)
+        check_applies(options, files.kind)
+        table = open_files(files, options, is_row, verbatim)
+    if copies.made:
+        table.read_from(copies, Recipe(partial(open_paths, source, options, is_row, verbatim)))
+    return table
+
+
+def find_files(source: Any, options: FileOptions, copies: Copies) -> Files:
+    """Less the parts that are empty, and those that their table or their job has disowned."""
+    name, places, notes = source_name(source), input_paths(source), list[str]()
+    if not places:
         raise LogError("No log was given. Give a file, a folder or a glob.")
+    if root := delta_table(places):
+        version = current_version(root, source, places, copies)
+        paths = copies.local(version.files)
+        kind = _one_format(paths, options)
+        return Files(name, kind, paths, version.partitions, [version.note], version.columns)
+    places = committed(places, notes)
+    local = dict(zip(places, copies.local(places), strict=True))
+    blank = [each for each in places if len(places) > 1 and _is_blank(local[each])]
+    if 0 < len(blank) < len(places):
+        notes.append(f"Empty parts were left out: {listing((each.name for each in blank), 3)}.")
+        for each in blank:
+            del local[each]
+    paths = list(local.values())
+    return Files(name, _one_format(paths, options), paths, _folders(list(local), source), notes)
+
+
+def _is_blank(path: Path) -> bool:
+    with reading(path, *ARROW_ERRORS):
+        if not path.is_file():
+            return False
+        with open_bytes(path) as file:
+            head = file.read(BLANK_BYTES)
+    return len(head) < BLANK_BYTES and not head.removeprefix(b"\xef\xbb\xbf").strip()
+
+
+def _one_format(paths: list[Path], options: FileOptions) -> str:
     kinds = {detect(path, options): path for path in reversed(paths)}
     if "empty" in kinds:
         raise LogError(f"{kinds['empty']} is empty. Export it again, or leave it out.")
@@ -33,28 +98,31 @@ def one_format(paths: list[Path], options: FileOptions) -> str:
 
 
 def open_files(
-    source: Any,
-    paths: list[Path],
-    kind: str,
+    files: Files,
     options: FileOptions,
     is_row: RowTest | None,
     verbatim: frozenset[str] = frozenset(),
 ) -> Source:
     """Parquet is read in place; anything else is parsed now, once."""
-    name = source_name(source)
+    name, kind, paths, folders = files.name, files.kind, files.paths, files.folders
     if kind == "duckdb":
         raise LogError(
             f"{name} is a DuckDB database. Say what to read from it, "
             "as in --sql 'SELECT * FROM events'."
         )
-    folders = _folder_columns(paths, source)
     if kind == "parquet":
-        return open_parquet(name, paths, folders)
-    return Parser(name, kind, paths, folders, options, verbatim, is_row).parse()
+        table = open_parquet(name, paths, folders)
+    else:
+        table = Parser(name, kind, paths, folders, options, verbatim, is_row).parse()
+    if files.columns is not None:
+        table.keep(files.columns)
+        anywhere = replace(files, paths=[path.absolute() for path in paths])
+        table.recipe = Recipe(partial(open_files, anywhere, options, is_row, verbatim))
+    table.notes[:0] = files.notes
+    return table
 
 
-def _folder_columns(paths: list[Path], source: Any) -> pl.DataFrame:
-    """A row for each file, or no columns."""
+def _folders(paths: list[Place], source: Any) -> pl.DataFrame:
     values = partition_values(paths, source)
     keys = dict.fromkeys(key for found in values for key in found)
     text = pl.DataFrame([pl.Series(key, [v.get(key) for v in values], pl.String) for key in keys])

@@ -5,7 +5,7 @@ from typing import Any
 
 from ope.errors import LogError
 from ope.io.objects import open_object
-from ope.io.paths import input_paths, is_paths
+from ope.io.paths import is_paths
 from ope.io.settings import RowTest, check_applies
 from ope.io.source import Source
 from ope.settings.columns import LogOptions
@@ -36,10 +36,7 @@ def _open(source: Any, options: FileOptions, roles: LogOptions, is_row: RowTest 
     if not is_paths(source):
         check_applies(options, "in-memory")
         return open_object(source)
-    from ope.io.files import one_format, open_files  # pyarrow is slow to import
+    from ope.io.files import open_paths  # pyarrow is slow to import
 
-    paths = input_paths(source)
-    kind = one_format(paths, options)
-    check_applies(options, kind)
     lists = frozenset([str(roles.available).casefold()] if roles.available else [])
-    return open_files(source, paths, kind, options, is_row, lists)
+    return open_paths(source, options, is_row, lists)

@@ -8,8 +8,6 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from polars.exceptions import ComputeError
-
 from ope.errors import LimitError
 
 
@@ -41,6 +39,8 @@ class Scratch:
 @contextmanager
 def writing() -> Iterator[None]:
     """Around a write to scratch space, by Python or polars: a full disk is a LimitError."""
+    from polars.exceptions import ComputeError  # --help imports this file, and not polars
+
     try:
         yield
     except (OSError, ComputeError) as error:

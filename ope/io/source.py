@@ -12,6 +12,7 @@ from uuid import uuid4
 import polars as pl
 
 from ope.errors import LogError
+from ope.io.copies import Copies
 from ope.io.failures import POLARS_ERRORS, reading
 from ope.io.schemas import named, row_cells
 from ope.io.scratch import Scratch
@@ -52,6 +53,7 @@ class Source:
         self._verified: set[str] = set()
         self._plan: pl.LazyFrame | None = plan
         self._scratch = scratch
+        self._copies = Copies()
         self._original: Source | None = None  # keeps a worker's scratch files alive
 
     def scan(self, columns: Sequence[str] | None = None) -> pl.LazyFrame:
@@ -62,7 +64,8 @@ class Source:
         names = self.schema.names() if columns is None else columns
         if self.verify and (new := [name for name in names if name not in self._verified]):
             self._check_unchanged()
-            self.verify(new)
+            with self._copies.naming():
+                self.verify(new)
             self._verified.update(new)
         if self._plan is None:
             self._check_unchanged()
@@ -83,7 +86,7 @@ class Source:
             # If each file reads without the plan, the fault is the plan's.
             self._check_unchanged()
             for path in self.stamps:
-                with reading(path, *POLARS_ERRORS):
+                with self._copies.naming(), reading(path, *POLARS_ERRORS):
                     for _ in scan_files([path]).collect_batches():
                         pass
             raise
@@ -113,12 +116,30 @@ class Source:
 
     def locate(self, row: int) -> str:
         """Where a user finds the row with this index. It may read a text file again."""
-        return (self.locator and self.locator(row)) or f"row {row + 1:,}"
+        return self._copies.named((self.locator and self.locator(row)) or f"row {row + 1:,}")
+
+    def keep(self, columns: Sequence[str]) -> None:
+        """Only these columns, or their fields, in this order."""
+        names = [
+            name
+            for column in columns
+            for name in self.schema
+            if name == column or name.startswith(f"{column}.")
+        ]
+        assert self._plan is not None
+        self._plan = self._plan.select(named(self.schema, dict.fromkeys(names)))
+        self.schema = self._plan.collect_schema()
+
+    def read_from(self, copies: Copies, recipe: Recipe) -> None:
+        """Own the downloads that the rows are in. A worker makes its own, by this recipe."""
+        self._copies, self.recipe = copies, recipe
+        self.notes = [copies.named(note) for note in self.notes]
 
     def close(self) -> None:
         """Remove whatever was written to scratch space."""
         if self._scratch:
             self._scratch.close()
+        self._copies.close()
 
     def _check_unchanged(self) -> None:
         for path, before in self.stamps.items():
@@ -127,7 +148,10 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         frame = None if self.recipe else self.collect(self.scan())
-        return vars(self) | {"_plan": frame, "_scratch": None, "_original": None}
+        state = vars(self) | {"_plan": frame, "_scratch": None, "_original": None}
+        if self._copies.made:
+            state |= {"_copies": Copies(), "stamps": {}, "verify": None, "locator": None}
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -12,22 +12,26 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from ope.errors import LogError, SettingError, listing
+from ope.errors import LogError, listing
+from ope.io.copies import Copies
 from ope.io.failures import reading, unreadable
-from ope.io.files import one_format, open_files
+from ope.io.files import Files, find_files, open_files
+from ope.io.formats import detect
 from ope.io.header import distinct_names
 from ope.io.ipc import ARROW_ERRORS, gathered
 from ope.io.objects import open_object
-from ope.io.paths import as_list, input_paths, is_paths, source_name
+from ope.io.paths import input_paths, is_paths, looking, named_items, place, source_name
+from ope.io.queries import QUERY_ERRORS, check_named_files, computable, mentions, one_select
 from ope.io.scratch import Scratch, writing
 from ope.io.settings import RowTest
 from ope.io.source import GROUP_ROWS, Recipe, Source
 from ope.io.staging import stage
 from ope.settings.files import FileOptions
+from ope.stores import Place
 
 WHOLE = "log"  # another name for the one source, or for numbered parts taken together
 BATCH_ROWS = 2**16
-QUERY_ERRORS = (duckdb.Error, UnicodeError)
+FILE_COLUMN = "__ope_file"
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -43,11 +47,12 @@ def open_query(source: Any, options: FileOptions, is_row: RowTest | None) -> Sou
     if not is_paths(source):
         return _run("the query", {WHOLE: source}, options, is_row)
     views: dict[str, Any] = {}
-    for item in as_list(source):
+    for item in named_items(source):
         input_paths(item)  # so that a missing file is reported as it was typed
-        path = Path(item).expanduser().absolute()
-        views.setdefault(_view_name(path), []).append(path)
-    if len({re.sub(r"\d+", "0", name) for name in views}) == 1:
+        path = place(item).absolute()
+        with looking(path):
+            views.setdefault(_view_name(path), []).append(path)
+    if len({re.sub(r"\d+", "0", name) for name in views}) == 1 or _all_parts(views):
         views.setdefault(WHOLE, [path for paths in views.values() for path in paths])
     name = f"the query on {source_name(source)}" if views else "the query"
     table = _run(name, views, options, is_row)
@@ -69,12 +74,17 @@ def relation_frames(
         yield from gathered((batch.rename_columns(names) for batch in batches), name, remedy)
 
 
-def _view_name(path: Path) -> str:
+def _all_parts(views: dict[str, Any]) -> bool:
+    """Partitions, or files with the random id that Spark puts in their names."""
+    return bool(views) and all(re.match(r"part-\d+-|[^=]+=", name) for name in views)
+
+
+def _view_name(path: Place) -> str:
     """clicks.csv.gz, clicks/, clicks/*.parquet and clicks-*.csv are all `clicks`."""
-    if path.is_file():
+    if not path.is_dir() and path.exists():
         return Path(re.sub(r"(?i)\.(gz|zst|zstd|bz2)$", "", path.name)).stem.lower()
     root = next(folder for folder in (path, *path.parents) if folder.is_dir())
-    start = re.split(r"[*?\[/]", path.relative_to(root).as_posix())[0].rstrip("-_. ")
+    start = re.split(r"[*?\[/]", "/".join(path.parts[len(root.parts) :]))[0].rstrip("-_. ")
     return (root.name if start in ("", "part") or "=" in start else start).lower()
 
 
@@ -83,52 +93,79 @@ def _run(name: str, views: dict[str, Any], options: FileOptions, is_row: RowTest
     sql, notes = str(options.sql), list[str]()
     with (
         Scratch() as scratch,
+        closing(Copies()) as copies,
+        copies.naming(),
         duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch.path(""))}) as db,
     ):
         db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; SELECT setseed(0)")
-        with reading("the query", *QUERY_ERRORS, remedy="Correct --sql."):
-            statements = db.extract_statements(sql.encode().decode())
-        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-            raise SettingError("--sql takes one SELECT query; it never changes anything.")
+        query = one_select(db, sql)
+        check_named_files(query)
         for view, source in views.items():
-            paths = input_paths(source)
-            kind = one_format(paths, options) if paths else None
-            if kind == "duckdb":
-                if view != WHOLE or len(views) == 1:
-                    _attach_database(db, view, paths)
-            elif re.search(rf"(?i)(?<!\w){re.escape(_name(view)[1:-1])}(?!\w)", sql):
-                if kind != "parquet":
-                    own = (
-                        open_files(source, paths, kind, options, is_row)
-                        if kind
-                        else open_object(source)
-                    )
-                    paths = _as_parquet(own, scratch)
+            used = mentions(sql, view)
+            if is_paths(source) and (used or _is_database(source, options, copies)):
+                files = find_files(source, options, copies)
+                if files.kind == "duckdb":
+                    if view != WHOLE or len(views) == 1:
+                        _attach_database(db, view, files.paths)
+                elif files.kind != "parquet" or not _view_in_place(db, view, files):
+                    own = open_files(files, options, is_row)
+                    _view_of_copy(db, view, own, scratch, sql, is_row)
                     notes += own.notes
-                with reading(source_name(source) if kind else "the frame", *QUERY_ERRORS):
-                    _create_view(db, view, paths)
+                else:
+                    notes += files.notes
+            elif used:
+                own = open_object(source)
+                _view_of_copy(db, view, own, scratch, sql, is_row)
+                notes += own.notes
         tables = {*views, *(table for (table,) in db.execute("SHOW TABLES").fetchall())}
         known = f" Its tables are {listing(map(_name, sorted(tables)))}." if tables else ""
-        query, remedy = _bare(statements[0].query), f"Correct --sql.{known}"
+        remedy = f"Correct --sql.{known}"
         with reading("the query", *QUERY_ERRORS, remedy=remedy):
             relation = db.sql(query)
         result = stage(name, relation_frames(relation, "the query", remedy, notes))
-    result.notes[:0] = notes
+    result.notes[:0] = map(copies.named, notes)
     return result
 
 
-def _create_view(db: duckdb.DuckDBPyConnection, name: str, paths: list[Path]) -> None:
-    files = ", ".join(_text(glob.escape(str(path))) for path in paths)
-    db.execute(
-        f"CREATE TEMP VIEW {_name(name)} AS FROM read_parquet([{files}], union_by_name = true)"
-    )
+def _is_database(source: list[Place], options: FileOptions, copies: Copies) -> bool:
+    """A query names a database's tables, and need not name the database."""
+    return detect(copies.local(input_paths(source)[:1])[0], options) == "duckdb"
 
 
-def _bare(query: str) -> str:
-    """Without the semicolon at its end, and any comment after that."""
-    data = query.encode()
-    start, _ = duckdb.tokenize(query)[-1]
-    return _bare(data[:start].decode()) if data[start : start + 1] == b";" else query
+def _view_in_place(db: duckdb.DuckDBPyConnection, name: str, files: Files) -> bool:
+    """False where the files and their folders hold the same column, which our reader settles."""
+    with reading(files.name, *QUERY_ERRORS):
+        stored = db.sql(f"FROM {_scan(files.paths)}").columns
+        if {*map(str.casefold, stored)} & {*map(str.casefold, files.folders.columns)}:
+            return False
+        columns = {column: _name(column) for column in stored}
+        paths = ", ".join(_text(str(path.absolute())) for path in files.paths)
+        for values in files.folders:
+            # An expression of the file's name lets a filter on it skip whole files.
+            value = f"{_values(values)}[list_position([{paths}], {FILE_COLUMN})]"
+            columns[values.name] = f"{value} AS {_name(values.name)}"
+        kept = ", ".join(columns[each] for each in files.columns or columns if each in columns)
+        scan = _scan(files.paths, f", filename = '{FILE_COLUMN}'")
+        db.execute(f"CREATE TEMP VIEW {_name(name)} AS SELECT {kept} FROM {scan}")
+    return True
+
+
+def _values(values: pl.Series) -> str:
+    """A partition's values as a list. Days are dates, as they are to DuckDB's own reader."""
+    if values.dtype == pl.String and values.str.contains(r"^\d{4}-\d\d-\d\d$").all():
+        days = values.str.to_date("%Y-%m-%d", strict=False)
+        values = days if days.null_count() == values.null_count() else values
+    kinds = {pl.Date: "DATE", pl.Datetime: "TIMESTAMP", pl.Boolean: "BOOLEAN"}
+    number = "BIGINT" if values.dtype.is_integer() else "DOUBLE"
+    kind = number if values.dtype.is_numeric() else kinds.get(type(values.dtype), "VARCHAR")
+    texts = ("NULL" if text is None else _text(text) for text in values.cast(pl.String))
+    return f"([{', '.join(texts)}]::{kind}[])"
+
+
+def _scan(paths: list[Path], more: str = "") -> str:
+    """DuckDB would take partitions from the whole absolute path, over the stored columns."""
+    files = ", ".join(_text(glob.escape(str(path.absolute()))) for path in paths)
+    return f"read_parquet([{files}], union_by_name = true, hive_partitioning = false{more})"
 
 
 def _attach_database(db: duckdb.DuckDBPyConnection, name: str, paths: list[Path]) -> None:
@@ -140,14 +177,23 @@ def _attach_database(db: duckdb.DuckDBPyConnection, name: str, paths: list[Path]
         db.execute(f"ATTACH {_text(os.fspath(paths[0]))} AS {alias} (READ_ONLY); USE {alias}")
 
 
-def _as_parquet(table: Source, scratch: Scratch) -> list[Path]:
+def _view_of_copy(
+    db: duckdb.DuckDBPyConnection,
+    name: str,
+    table: Source,
+    scratch: Scratch,
+    sql: str,
+    is_row: RowTest | None,
+) -> None:
     """DuckDB's own CSV reader would guess differently from ours."""
     with closing(table), writing():
         if not table.rows:
             raise LogError(f"There are no rows in {table.name}.")
         path = scratch.path()
-        table.scan().sink_parquet(path, compression="lz4", row_group_size=GROUP_ROWS)
-    return [path]
+        plan = table.scan().with_columns(computable(table, sql, is_row))
+        plan.sink_parquet(path, compression="lz4", row_group_size=GROUP_ROWS)
+    with reading(table.name, *QUERY_ERRORS):
+        db.execute(f"CREATE TEMP VIEW {_name(name)} AS FROM {_scan([path])}")
 
 
 def _name(name: str) -> str:

@@ -5,13 +5,13 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ope.io.atomic import replacing
 from ope.report.words import printable
+from ope.stores import locate
 
 Document = dict[str, Any]
 RESULT_TYPES = {"policy": pl.String, "estimator": pl.String, "horizon": pl.Int64} | dict.fromkeys(
@@ -64,7 +64,7 @@ FILES: dict[str, Callable[[Document], bytes]] = {
 
 def write_files(document: Document, paths: Iterable[str | os.PathLike[str]]) -> None:
     """No file is replaced until all are written."""
-    contents = {Path(path): FILES[Path(path).suffix.lower()](document) for path in paths}
+    contents = {locate(path): FILES[locate(path).suffix.lower()](document) for path in paths}
     with ExitStack() as drafts:
         for path, content in contents.items():
             drafts.enter_context(replacing(path)).write_bytes(content)

@@ -18,24 +18,25 @@ from ope.report.report import Report
 from ope.report.terminal import as_text, warning_section
 from ope.report.text import report_text
 from ope.settings.run import Settings
+from ope.stores import Place, locate
 
 _SQL_WORDS = re.compile(r"""'((?:[^']|'')*)'|([^\s'"(),;]+)""")
 
 
-def inputs_of(source: Any, settings: Settings) -> list[Path]:
+def inputs_of(source: Any, settings: Settings) -> list[Place]:
     """The files that a run reads, and so must never write."""
     inputs = input_paths(source)
     if not is_none(settings.action_table):
         inputs += input_paths(settings.action_table)
     if settings.config is not None:
-        inputs.append(Path(settings.config))
+        inputs.append(locate(settings.config))
     for quoted, bare in _SQL_WORDS.findall(str(settings.sql or "")):
         pattern = quoted.replace("''", "'") or glob.escape(bare)
         inputs += map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207  (may be absolute)
     return [path.absolute() for path in inputs]
 
 
-def check_outputs(source: Any, settings: Settings) -> list[Path]:
+def check_outputs(source: Any, settings: Settings) -> list[Place]:
     """Refuse a bad output before the work starts. Returns the inputs."""
     inputs = inputs_of(source, settings)
     for path in settings.output:

@@ -16,6 +16,7 @@ from ope.runs.plan import Plan
 from ope.settings.flags import flag_name
 from ope.settings.kinds import join_names
 from ope.settings.run import INCIDENTAL, Settings
+from ope.stores import public
 
 WEIGHT_BINS = 20
 
@@ -63,7 +64,9 @@ def _text(value: Any) -> Any:
         return value.spec + label
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str):
+        return public(value)
+    if value is None or isinstance(value, int | float):
         return value
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
 

@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -11,6 +10,7 @@ import polars as pl
 from ope.io.atomic import check_output
 from ope.report.formats import FILES, results_frame, write_files
 from ope.report.text import report_text
+from ope.stores import Place
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +20,7 @@ class Report:
     """A view of the JSON document, which holds everything that can be shown."""
 
     def __init__(
-        self, document: dict[str, Any], inputs: Sequence[Path] = (), verbose: bool = False
+        self, document: dict[str, Any], inputs: Sequence[Place] = (), verbose: bool = False
     ) -> None:
         self._document, self._inputs, self._verbose = document, inputs, verbose
 

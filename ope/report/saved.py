@@ -3,13 +3,13 @@
 import json
 import os
 import re
-from pathlib import Path
 from typing import Annotated, Any, NotRequired, TypedDict
 
 import msgspec
 
 from ope.errors import SettingError
 from ope.report.document import SCHEMA_VERSION, Document
+from ope.stores import cause_of, locate
 
 REMEDY = "Write a report with: ope evaluate LOG -o report.json"
 
@@ -110,12 +110,13 @@ _REPORT = _record(
 )
 
 
-def read_document(path: str | os.PathLike[str]) -> Document:
+def read_document(where: str | os.PathLike[str]) -> Document:
+    path = locate(where)
     try:
-        document = json.loads(Path(path).read_bytes())
+        document = json.loads(path.read_bytes())
         json.dumps(document, allow_nan=False)
     except OSError as error:
-        raise SettingError(f"Cannot read the report {path}: {error.strerror}. {REMEDY}") from error
+        raise SettingError(f"Cannot read the report {path}: {cause_of(error)}. {REMEDY}") from error
     except (ValueError, RecursionError) as error:
         raise SettingError(f"{path} is not valid JSON ({error}). {REMEDY}") from error
     version = document.get("schema_version") if isinstance(document, dict) else None

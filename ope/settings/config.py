@@ -6,17 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from ope.errors import SettingError
+from ope.stores import Place, cause_of, is_url, locate
 
 _ALIASES = {"policy": "policies", "estimator": "estimators", "log": "logs"}
 _PATHS = ("logs", "output", "action_table")
 
 
-def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_config(where: str | os.PathLike[str]) -> dict[str, Any]:
     """Relative paths start at the file's own folder, so that a job runs the same from anywhere."""
+    path = locate(where)
     try:
-        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
     except OSError as error:
-        raise SettingError(f"Cannot read the config file {path}: {error.strerror}.") from error
+        raise SettingError(f"Cannot read the config file {path}: {cause_of(error)}.") from error
     except ValueError as error:
         raise SettingError(f"The config file {path} is not valid TOML: {error}.") from error
     options: dict[str, Any] = {}
@@ -28,7 +30,14 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise SettingError(f"'{written}' {fault} in {path}. Write each flag once: key = value.")
         if key in _PATHS:
             paths = value if isinstance(value, list) else [value]
-            placed = [str(Path(path).parent / Path(str(each)).expanduser()) for each in paths]
+            placed = [_beside(path, str(each)) for each in paths]
             value = placed if isinstance(value, list) else placed[0]
         options[key] = value
     return options
+
+
+def _beside(config: Place, text: str) -> str:
+    if is_url(text):
+        return text
+    path = Path(text).expanduser()
+    return str(path if path.is_absolute() else config.parent / str(path))

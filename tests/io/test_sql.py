@@ -89,3 +89,47 @@ def test_a_worker_gets_the_same_rows_in_the_same_order():
     assert len(recipe) < 5000
     copy = pickle.loads(recipe)
     assert copy.collect(copy.scan()).equals(table.collect(table.scan()))
+
+
+def test_folders_mean_what_they_do_with_no_query(read, write, tmp_path):
+    frame = pl.DataFrame({"reward": [0.5], "user": [{"age": 30}]})
+    file = write(frame, "reward=9/x/zip=007/day=2024-06-03/k=1/a.parquet")
+    for source in (file, tmp_path / "reward=9" / "x", tmp_path, f"{tmp_path}/*/x/**/a.parquet"):
+        plain, queried = read(source)[0], read(source, sql="FROM log")[0]
+        assert queried["reward"].to_list() == [0.5]
+        assert queried.cast({pl.Date: pl.String}).equals(plain)
+    query = "SELECT log.user.age + k, year(day), zip FROM log"
+    assert read(tmp_path / "reward=9", sql=query)[0].row(0) == (31, 2024, "007")
+
+
+@pytest.mark.parametrize("missing", ["NA", "n/a", "NULL", "#N/A", "-", "NaN"])
+def test_a_query_computes_with_columns_that_have_missing_cells(read, write, missing):
+    lines = ["dose;share;seen;zip;mass", "5;25%;yes;007;1,5", ";".join([missing] * 5)]
+    path = write("\n".join([*lines, "100;50%;no;010;2,5"]))
+    query = "SELECT dose + 1, share * 2, seen::INT, zip, mass * 2 FROM log WHERE dose IS NOT NULL"
+    assert read(path, sql=query)[0].rows() == [(6, 0.5, 1, "007", 3), (101, 1, 0, "010", 5)]
+    query = f"SELECT dose FROM log WHERE dose != '{missing}'"
+    assert read(path, sql=query)[0]["dose"].to_list() == ["5", "100"]
+
+
+def test_an_action_called_none_is_no_missing_cell(write):
+    path = write("arm,click\n1,1\nnone,0\n")
+    options = FileOptions(sql="SELECT arm, click FROM log")
+    table = open_source(path, options, lambda names: "arm" in names)
+    assert table.collect(table.scan())["arm"].to_list() == ["1", "none"]
+
+
+def test_pivot(read, write, tmp_path):
+    path = write("id,key,n\n1,a,1\n1,b,2\n2,a,3\n2,b,4\n")
+    pivot = "PIVOT log ON key USING first(n) ORDER BY id"
+    for query in (f"{pivot}; -- wide", f"WITH wide AS ({pivot}) FROM wide -- wide"):
+        frame, _ = read(path, sql=query)
+        assert frame.to_dict(as_series=False) == {"id": [1, 2], "a": [1, 3], "b": [2, 4]}
+    for query in (
+        f"CREATE TABLE t AS {pivot}",
+        f"COPY ({pivot}) TO '{tmp_path}/x'",
+        f"{pivot}; FROM log",
+    ):
+        with pytest.raises(SettingError, match="one SELECT"):
+            read(path, sql=query)
+    assert not (tmp_path / "x").exists()
