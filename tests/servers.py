@@ -5,6 +5,7 @@ All four see the same objects. The bucket `locked` denies everything, and `full`
 
 import json
 import re
+import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
@@ -19,6 +20,10 @@ class Store(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.objects = {}  # "bucket/key": bytes
         self.requests = []
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):  # a refused client just hangs up
+            super().handle_error(request, address)
 
     def put_folder(self, folder, prefix):
         for file in folder.rglob("*"):

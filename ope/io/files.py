@@ -56,9 +56,10 @@ def open_paths(
 
 def find_files(source: Any, options: FileOptions, copies: Copies) -> Files:
     """Less the parts that are empty, and those that their table or their job has disowned."""
-    name, places, notes = source_name(source), input_paths(source), list[str]()
+    places, notes = input_paths(source), list[str]()
     if not places:
         raise LogError("No log was given. Give a file, a folder or a glob.")
+    name = source_name(source)
     if root := delta_table(places):
         version = current_version(root, source, places, copies)
         paths = copies.local(version.files)

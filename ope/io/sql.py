@@ -11,6 +11,7 @@ from typing import Any
 
 import duckdb
 import polars as pl
+import pyarrow.parquet as pq
 
 from ope.errors import LogError, listing
 from ope.io.copies import Copies
@@ -133,14 +134,16 @@ def _is_database(source: list[Place], options: FileOptions, copies: Copies) -> b
 
 
 def _view_in_place(db: duckdb.DuckDBPyConnection, name: str, files: Files) -> bool:
-    """False where the files and their folders hold the same column, which our reader settles."""
-    with reading(files.name, *QUERY_ERRORS):
+    """False if only some files store a column that the folders name, which our reader settles."""
+    with reading(files.name, *QUERY_ERRORS, *ARROW_ERRORS):
         stored = db.sql(f"FROM {_scan(files.paths)}").columns
-        if {*map(str.casefold, stored)} & {*map(str.casefold, files.folders.columns)}:
-            return False
+        shared = {*map(str.casefold, stored)} & {*map(str.casefold, files.folders.columns)}
+        for path in files.paths if shared else ():
+            if shared - {*map(str.casefold, pq.read_schema(path).names)}:
+                return False
         columns = {column: _name(column) for column in stored}
         paths = ", ".join(_text(str(path.absolute())) for path in files.paths)
-        for values in files.folders:
+        for values in (each for each in files.folders if each.name.casefold() not in shared):
             # An expression of the file's name lets a filter on it skip whole files.
             value = f"{_values(values)}[list_position([{paths}], {FILE_COLUMN})]"
             columns[values.name] = f"{value} AS {_name(values.name)}"

@@ -99,7 +99,9 @@ def test_folders_mean_what_they_do_with_no_query(read, write, tmp_path):
         assert queried["reward"].to_list() == [0.5]
         assert queried.cast({pl.Date: pl.String}).equals(plain)
     query = "SELECT log.user.age + k, year(day), zip FROM log"
-    assert read(tmp_path / "reward=9", sql=query)[0].row(0) == (31, 2024, "007")
+    assert read(tmp_path, sql=query)[0].row(0) == (31, 2024, "007")
+    write(frame.drop("reward"), "reward=9/y/a.parquet")
+    assert read(tmp_path, sql="SELECT reward FROM log")[0]["reward"].to_list() == [0.5, 9]
 
 
 @pytest.mark.parametrize("missing", ["NA", "n/a", "NULL", "#N/A", "-", "NaN"])
