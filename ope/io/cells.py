@@ -60,8 +60,9 @@ class _Column:
         if self.labels and held and "integer" not in held:
             self.padded |= cells.str.contains(PADDED).any()
         if "integer" in held:
-            long = cells.filter(cells.str.len_bytes() > 18)
-            self.fits &= not long.cast(pl.Int64, strict=False).has_nulls()
+            if len(cells) > SHORT:
+                cells = cells.filter(cells.str.len_bytes() > 18)
+            self.fits &= not cells.cast(pl.Int64, strict=False).has_nulls()
         elif {".", ","} <= held and self.marked is None:
             rows = written.str.contains("[0-9][.,][0-9]").arg_true().head(1)
             self.marked = next(((start + row + 1, written[row]) for row in rows), None)
@@ -170,7 +171,10 @@ def tidy(frame: pl.DataFrame) -> pl.DataFrame:
 def _all_match(cells: pl.Series, pattern: str) -> bool:
     # Each call of polars compiles its pattern, which in a wide file costs more than the search.
     if not all(
-        map(re.compile(pattern).fullmatch, cells.head(SHORT if len(cells) <= SHORT else 64))
+        map(
+            re.compile(pattern).fullmatch,
+            cells.head(SHORT if len(cells) <= SHORT else 64).to_list(),
+        )
     ):
         return False
     if len(cells) <= SHORT:

@@ -28,6 +28,7 @@ CANDIDATES = "\t;|,"  # a comma comes last, as it may be a decimal mark
 DECLARATION = re.compile(r'(?i)\s*"?sep=([ -!#-~\t])"?[,;]*\n')
 SAMPLE_CHARS = 2**20
 MAX_QUOTED_CHARS = 2**24
+COLUMNS_PER_BLOCK = 1_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Delimited:
         self._blocks = chain([_from_line(first, start)], self._blocks)
         names = self._header.names
         check_columns(len(names), path)
+        self._blocks = _joined(self._blocks, len(names) // COLUMNS_PER_BLOCK + 1)
         self._needed = max(
             (i + 1 for i, name in enumerate(names) if not name.startswith(UNNAMED)), default=1
         )
@@ -160,6 +162,12 @@ class Delimited:
                 self._passed["Repeats of the header that were skipped"] += int(repeats.sum())
             drop |= repeats
         return (frame.filter(~drop), lines[~drop.to_numpy()]) if drop.any() else (frame, lines)
+
+
+def _joined(pieces: Iterator[Block], count: int) -> Iterator[Block]:
+    """Each column of each block has a fixed cost, so a wider file needs larger blocks."""
+    for first in pieces:
+        yield Block(first.line, "".join(each.text for each in (first, *islice(pieces, count - 1))))
 
 
 def _sample(block: Block, separator: str) -> list[_Record]:

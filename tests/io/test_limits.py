@@ -86,3 +86,12 @@ def test_a_file_is_refused_at_its_first_bad_row(tmp_path, read, text, message):
     (path := tmp_path / "log").write_text(text)
     with pytest.raises(LogError, match=message):
         read(path)
+
+
+def test_a_wide_file_in_joined_blocks(tmp_path, read, scratch, monkeypatch):
+    monkeypatch.setattr("ope.io.delimited.COLUMNS_PER_BLOCK", 1)
+    frame = pl.DataFrame({"a": range(2_000), "b": "x"})
+    frame.write_csv(path := tmp_path / "log.csv")
+    found, source = read(path)
+    assert found.equals(frame)
+    assert source.locate(1_999) == "line 2,001"
