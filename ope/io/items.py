@@ -12,7 +12,7 @@ from typing import Any
 
 from ope.io.events import Event, Item, encodable
 
-MAX_ITEMS = 1000  # every row is given features for each of the log's actions
+MAX_ITEMS = 250  # every row is given features for each action: 1,000 took 2.5 GB on 5,000 events
 LABEL_CHARS = 40
 ID_FEATURE = re.compile(r"(?:.*\^)?(?:(?i:id|item|article|action|arm|sku|name)|\w+(?:_id|Id|ID))")
 
