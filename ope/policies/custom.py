@@ -133,7 +133,7 @@ class Model(Function):
             raise refusal(
                 self.title,
                 "its classes are 0 and 1, and its probability of 1 is that of a reward, and not "
-                "that of action 1",
+                "that of action 1 (to play it all the same, wrap it in a function)",
             )
         return super().bind(log)
 

@@ -15,6 +15,7 @@ from ope.numerics.arrays import Floats, Mask
 
 SAMPLE_ROWS = 4000  # more would count the model's own error of fit against it
 FEWEST_ROWS = 200
+FEWEST_ROWS_ALONE = 1000  # where calibration is the only sign; a chance fit is as rare as 1 / rows
 # Misfit is χ² with two degrees of freedom, so its tail is exp(−x / 2). Between the two, which
 # right probabilities pass once in 1,000 logs and once in a million, nothing is concluded.
 FITS, MISFITS = 2 * np.log(1e3), 2 * np.log(1e6)
@@ -67,7 +68,8 @@ class Likeness:
         some actions, and is far from the even odds of a classifier that has learnt nothing.
         """
         chance, rewarded = self.chance, self.rewarded
-        if len(chance) < FEWEST_ROWS or self._fits_actions():
+        fewest = FEWEST_ROWS if self.partial else FEWEST_ROWS_ALONE
+        if len(chance) < fewest or self._fits_actions():
             return False
         by_heart = np.mean((rewarded - chance) ** 2) < rewarded.var() / 2
         if not (by_heart or _misfit(chance, rewarded) < FITS):

@@ -20,7 +20,7 @@ from sklearn.svm import SVC, LinearSVC
 import ope
 
 
-def log_of(labels, rows=900):
+def log_of(labels, rows=1200):
     """Clicks come at 0.4 where x > 0 and at 0.05 elsewhere, whatever the action."""
     rng = np.random.default_rng(0)
     x = rng.choice([-1.0, 1.0], rows)
