@@ -276,7 +276,8 @@ def action_table(support: Row) -> Table:
     for row in rows:
         ess = DASH if row["ess"] is None else f"{row['ess']:,.0f}"
         sizes = f"{row['rows']:,}", ess, f"{row['events']:,}"
-        cells.append([row["action"], *sizes, style(row["mean_reward"] if row["rows"] else None)])
+        label = listing([row["action"]])  # cut short, if it is very long
+        cells.append([label, *sizes, style(row["mean_reward"] if row["rows"] else None)])
     return Table(["action", "rows", "effective rows", "events", "mean reward"], cells)
 
 
