@@ -132,6 +132,38 @@ def late(
     return Trial(pl.DataFrame(log | ({"timestamp": START + 86_400 * day} if timed else {})))
 
 
+def forced(rng: Rng, share: float, allowed: int = 1, rows: int = 40_000, **options: Any) -> Trial:
+    """The last action earns nothing where it was never allowed, and makes up for it elsewhere."""
+    vip = rng.random(rows) < share
+    action = np.where(vip, rng.integers(allowed, size=rows), rng.integers(3, size=rows))
+    log = {
+        "action": action,
+        "reward": coins(rng, np.where(action == 2, 0.85 / (1 - share), 0.85), rows),
+        "propensity": np.where(vip, 1 / allowed, 1 / 3),
+        "vip": vip,
+        "age": rng.integers(18, 70, rows),
+    }
+    return Trial(pl.DataFrame(log), {"require_lift": 0, **options})
+
+
+def unlogged(rng: Rng, share: float, rows: int = 20_000) -> Trial:
+    """The candidate tries a new action on rows where nothing earns, and so gains nothing."""
+    action, new = rng.integers(2, size=rows), rng.random(rows) < share
+    reward = coins(rng, np.where(new, 0.0, 0.5), rows)
+    log = {"action": action, "reward": reward, "next": np.where(new, 2, 0)}
+    options = {"propensity": "uniform", "features": "none", "require_lift": 0}
+    return Trial(pl.DataFrame(log), options, ["column:action=next", "fixed:action=1"])
+
+
+def equal(rng: Rng, rewards: Callable[[Rng, int], Any], rows: int, **options: Any) -> Trial:
+    log = {"action": rng.integers(3, size=rows), "reward": rewards(rng, rows)}
+    return Trial(pl.DataFrame(log), {"propensity": "uniform", "require_lift": 0, **options})
+
+
+def revenue(spread: float) -> Callable[[Rng, int], Any]:
+    return lambda rng, rows: rng.lognormal(3, spread, rows) * coins(rng, 0.02, rows)
+
+
 def generated(rng: Rng, world: str, logger: str, rows: int = 4000, daily: bool = False) -> Trial:
     """These may have a true effect, so they serve only to count false alarms."""
     log = ope_datasets.generate(world, rows, logger, int(rng.integers(2**31)), timed=True)
@@ -152,10 +184,32 @@ def targeted(rng: Rng, rows: int = 4000) -> Trial:
 Kind = Callable[[Rng], Trial]
 MISREAD, CLUSTERED = "--propensity-of", "clustered-assignment"
 COPIED, LATE = "duplicate-rows", "late-rewards"
-CHECKS = MISREAD, CLUSTERED, COPIED, LATE  # each is a warning's code, or words of its message
+UNSUPPORTED, TAILS = "no-support", "heavy-tails"
+CHECKS = (
+    MISREAD,
+    CLUSTERED,
+    COPIED,
+    LATE,
+    UNSUPPORTED,
+)  # each is a warning's code, or words of its message
 
 # Each kind, and the warning that it should raise; None where the remedy has been applied.
 FAULTY: dict[str, tuple[Kind, str | None]] = {
+    "no support: 3% of rows": (partial(forced, share=0.03, features="age"), UNSUPPORTED),
+    "no support: 1% of rows": (partial(forced, share=0.01), UNSUPPORTED),
+    "no support: 3% split between two": (partial(forced, share=0.03, allowed=2), UNSUPPORTED),
+    "never logged: half of the choices": (partial(unlogged, share=0.5), UNSUPPORTED),
+    "never logged: 1% of the choices": (partial(unlogged, share=0.01), UNSUPPORTED),
+    "98% zeros, lognormal tail (σ = 2)": (partial(equal, rewards=revenue(2), rows=20_000), TAILS),
+    "98% zeros, lognormal tail (σ = 1.5)": (
+        partial(equal, rewards=revenue(1.5), rows=20_000),
+        TAILS,
+    ),
+    "ties near 1,000": (partial(equal, rewards=lambda r, n: r.normal(1000, 1, n), rows=1000), None),
+    "rare rewards of 5,000,000, by ips": (
+        partial(equal, rewards=lambda r, n: 5e6 * coins(r, 0.04, n), rows=1200, estimators="ips"),
+        None,
+    ),
     "P(treated) 0.44 or 0.56": (partial(strata, chances=(0.44, 0.56)), MISREAD),
     "P(treated) 0.47 or 0.53": (strata, MISREAD),
     "P(treated) 0.47 or 0.53, 1,000 rows": (partial(strata, rows=1000), MISREAD),

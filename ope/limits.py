@@ -1,7 +1,7 @@
 """The stated limits. Input past one is refused before the work starts."""
 
 MAX_LINE_BYTES = 200 * 2**20  # pandas writes a whole JSON document on one line
-MAX_COLUMNS = 10_000
+MAX_COLUMNS = 16_384  # as many as a spreadsheet holds
 MAX_ACTIONS = 20_000
 MAX_FEATURES = 2_000  # numbers per row, after categories are encoded
 MAX_REPLICATES = 1_024

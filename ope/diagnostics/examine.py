@@ -19,6 +19,7 @@ from ope.diagnostics.treated import check_reading
 from ope.diagnostics.units import check_units
 from ope.errors import SettingError
 from ope.estimators import ADAPTIVE
+from ope.models.deficiency import Deficiency
 from ope.models.propensity import estimate_propensities
 from ope.models.survey import Survey, survey
 from ope.runs.plan import order_for
@@ -57,7 +58,7 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     # The later tests take rows for independent, and would blame these faults on something else.
     dependent = copies + describe_clusters(log, clustered)
     surveyed = survey(log)
-    mismatch = [] if dependent else check_propensities(log, surveyed)
+    mismatch = [] if dependent else check_propensities(*_supported(log, surveyed))
     misread = [] if dependent else check_reading(log, otherwise_wrong=bool(mismatch))
     caveats += dependent + (misread or mismatch)
     weighable = not (dependent or misread)
@@ -80,6 +81,15 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
         *check_tails(log, surveyed, settings.reward_range, learners),
     ]
     return Examined(log, surveyed, caveats)
+
+
+def _supported(log: Log, surveyed: Survey) -> tuple[Log, Survey]:
+    """Rows without support have their own warning, and leave the others' propensities right."""
+    if not 0 < surveyed.deficient < log.rows:
+        return log, surveyed
+    deficiency = Deficiency.of(log)
+    rest = log.where(lambda batch: ~deficiency.rows(batch))
+    return rest, survey(rest)
 
 
 def _over_time(

@@ -14,6 +14,7 @@ from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.propensity import has_logged_propensity
 from ope.diagnostics.restating import Restating
 from ope.diagnostics.significance import FALSE_ALARMS
+from ope.models.deficiency import Deficiency
 from ope.numerics.arrays import Floats
 
 FEWEST = 30  # rows; among fewer, any pattern may be chance
@@ -77,15 +78,16 @@ def _suspects(log: Log, columns: dict[str, pl.Series], weighable: bool) -> dict[
         return {}
     preview, level = log.preview, FALSE_ALARMS / len(columns)
     restating = Restating(preview, level / 100)
-    balance = None
-    if weighable and has_logged_propensity(log):
-        balance = Balance(preview, len(log.actions), log.options.unit is not None)
+    # No weighting balances a column by which the logger ruled some action out.
+    balance, supported = None, np.flatnonzero(~Deficiency.of(log).rows(preview))
+    if weighable and has_logged_propensity(log) and len(supported) >= FEWEST:
+        balance = Balance(preview.take(supported), len(log.actions), log.options.unit is not None)
     suspects = {}
     for column, series in columns.items():
         values, ordered = as_values(series), not is_text(series.dtype)
         if reason := restating.reason(values, ordered):
             suspects[column] = reason
-        elif balance is not None and balance.chance(values, ordered) < level:
+        elif balance is not None and balance.chance(values[supported], ordered) < level:
             suspects[column] = UNBALANCED
     return suspects
 

@@ -43,6 +43,11 @@ def test_the_warning_counts_the_rows_and_the_gate_holds():
     assert holds(report["benchmark"], 0.5) and holds(report["benchmark"], 0.68)
 
 
+@pytest.mark.parametrize("features", [None, "tier"])
+def test_the_gap_is_not_blamed_on_the_propensities_or_a_feature(features):
+    assert codes(run(forced(share=0.2), [A, B], features=features)) == {"no-support"}
+
+
 def test_a_lead_that_no_unseen_reward_could_undo_is_still_named():
     report = run(forced(share=0.01), [A, B], features="none", require_lift="1%")
     assert "no-support" in codes(report, None)
