@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import chain
 from typing import Any
 
@@ -19,13 +20,14 @@ from ope.settings.columns import LogOptions
 
 # These take the name of their role. The columns of --unit and --by keep their own.
 RENAMED = ("action", "reward", "propensity", "time", "reward_time", "weight", "available")
+SAMPLE_ROWS = 4000
 
 
 def convert(source: Any, output: str | os.PathLike[str], options: LogOptions) -> int:
     """Write the log's valid rows, in their order, and return how many there are."""
     side = None if is_none(options.action_table) else options.action_table
     check_output(output, (".parquet",), input_paths(source) + input_paths(side))
-    with open_log(source, options) as log, replacing(output) as draft:
+    with _open(source, options) as log, replacing(output) as draft:
         log.encoding  # noqa: B018  (every feature is checked before anything is written)
         names = _names(log)
         tables = (frame.to_arrow() for frame in _frames(log, names))
@@ -37,6 +39,33 @@ def convert(source: Any, output: str | os.PathLike[str], options: LogOptions) ->
                 writer.write_table(table)
             writer.add_key_value_metadata(_metadata(log, names))
         return log.rows
+
+
+def _open(source: Any, options: LogOptions) -> Log:
+    """No policy names its column here, and one that is saved as numbers loses 1.10 for good."""
+    with ExitStack() as stack:
+        log = stack.enter_context(open_log(source, options))
+        choices = _numbered_choices(log)
+        if not (choices and input_paths(source)):
+            stack.pop_all()
+            return log
+    return open_log(source, options, labelled=choices)
+
+
+def _numbered_choices(log: Log) -> tuple[str, ...]:
+    """Columns of numbers that seem to hold actions, if two actions are the same number."""
+    numbers = pl.Series(log.actions).cast(pl.Float64, strict=False).drop_nulls()
+    shared = numbers.filter(numbers.is_duplicated()).to_list()
+    if not shared:
+        return ()
+    columns = [name for name, dtype in log.schema.items() if dtype.is_float()]
+    rows = log.sample(SAMPLE_ROWS, columns=columns)
+    return tuple(
+        column
+        for column in columns
+        if rows.cells(column).is_in(shared).any()
+        and rows.cells(column).drop_nulls().is_in(numbers.to_list()).sum() > len(rows) / 2
+    )
 
 
 def _role_name(log: Log, role: str) -> str:

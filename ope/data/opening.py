@@ -24,9 +24,14 @@ from ope.settings.columns import LogOptions
 _MANY_ACTIONS = 200
 
 
-def open_log(source: Any, options: LogOptions, seed: int = 0) -> Log:
-    """Find the columns and check every row. The seed decides the groups and the samples."""
-    is_row = label_test(options.label_names(), options.sql)
+def open_log(
+    source: Any, options: LogOptions, seed: int = 0, labelled: tuple[str, ...] = ()
+) -> Log:
+    """Find the columns and check every row. The seed decides the groups and the samples.
+
+    The `labelled` columns hold labels, besides those that the options name.
+    """
+    is_row = label_test([*options.label_names(), *labelled], options.sql)
     # A log is sent to workers, so it keeps none of a subclass's settings, such as a Dask client.
     options = LogOptions(**{each.name: getattr(options, each.name) for each in fields(LogOptions)})
     with ExitStack() as on_failure:

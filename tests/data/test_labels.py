@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ope
+from ope.conversion import convert
 from ope.data import open_log
 from ope.errors import LogError
 from ope.settings.columns import LogOptions
@@ -44,9 +45,14 @@ def test_only_whole_numbers_merge(tmp_path, form, name, options):
 
 
 @pytest.mark.parametrize("form", ["csv", "lines"])
-def test_policies_tell_versions_apart(tmp_path, form):
+@pytest.mark.parametrize("converted", [False, True])
+def test_policies_tell_versions_apart(tmp_path, form, converted):
+    log = written(tmp_path, form)
+    if converted:
+        convert(log, tmp_path / "log.parquet", LogOptions())
+        log = tmp_path / "log.parquet"
     policies = ["fixed:action=1.1", "fixed:action=1.10", "column:action=next"]
-    report = ope.evaluate(written(tmp_path, form), policies, propensity=0.2, estimators="ips")
+    report = ope.evaluate(log, policies, propensity=0.2, estimators="ips")
     assert [row["value"] for row in report.to_dict()["results"]] == pytest.approx([1, 0, 0])
 
 
