@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ope.data import Log
 from ope.diagnostics.caveat import Caveat
 from ope.policies.custom import Model
-from ope.policies.reward_classifiers import REMEDY
+from ope.policies.reward_classifiers import REMEDY, as_numbers
 
 
 def check_models(log: Log, policies: Iterable[object]) -> list[Caveat]:
@@ -18,4 +18,16 @@ def check_models(log: Log, policies: Iterable[object]) -> list[Caveat]:
         Caveat("reward-classifier", message, policy.title)
         for policy in policies
         if isinstance(policy, Model) and (likeness := policy.likeness(log)) and likeness.partial
+    ]
+
+
+def model_notes(log: Log, policies: Iterable[object]) -> list[str]:
+    """With two actions, some models of clicks cannot be told from a policy at all."""
+    return [
+        f"The classes of {policy.title}, 0 and 1, were played as actions. If it predicts rewards, "
+        "such as clicks, its value means nothing."
+        for policy in policies
+        if isinstance(policy, Model)
+        and len(log.actions) == 2
+        and as_numbers(list(getattr(policy.function, "classes_", ()))) == {0, 1}
     ]

@@ -11,6 +11,7 @@ from ope.data import Log
 from ope.decisions.evidence import margin, objections
 from ope.decisions.findings import Answer, Findings
 from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.models import model_notes
 from ope.inference.estimate import Interval
 from ope.inference.rewards import effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
@@ -63,7 +64,7 @@ def _notes(log: Log, findings: Findings) -> Document:
         notes.append(
             f"Past exact replay, learners learn from and are scored on a sample of {rows:,} rows."
         )
-    return {"notes": notes}
+    return {"notes": notes + model_notes(log, [*plan.policies, plan.benchmark])}
 
 
 def build_document(source: Any, log: Log, findings: Findings) -> Document:

@@ -99,6 +99,7 @@ def test_a_classifier_with_no_probabilities_is_played(model):
     by_hand = 2 * ((log["action"] == rule) * log["reward"]).mean()
     assert report["results"][0]["value"] == pytest.approx(by_hand)
     assert "reward-classifier" not in str(report["warnings"])
+    assert "0 and 1, were played as actions" in str(report["log"]["notes"])
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
