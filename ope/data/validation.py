@@ -137,6 +137,8 @@ def _remedy(role: str, value: object, broken: pl.Series) -> str:
     if (count := broken.sum()) > max(_MANY, len(broken) / 5):
         remedy = f"{count:,} of the {len(broken):,} rows around it fail too. "
         remedy += _convention(role, value)
+    if role == "clock":
+        return f"{remedy} To go by the date alone, pass --clock none."
     return remedy + " To do without times, pass --time none." * (role == "time")
 
 

@@ -104,3 +104,10 @@ def test_a_time_past_any_calendar(capfd):
         assert str(2**62) in log.segments
         assert log.encoding.missing == {"seen": 1}
     assert capfd.readouterr().err == ""
+
+
+def test_a_gap_in_a_guessed_clock_names_the_way_to_keep_its_row():
+    log = frame(date=["2024-06-13"] * 2, time=["09:30", None])
+    with pytest.raises(LogError, match="--clock none"):
+        hours(log)
+    assert len(hours(log, clock="none")) == 2
