@@ -32,7 +32,8 @@ GROUPS = re.compile(
     "user|customer|session|household"
 )
 DETAILS = re.compile(
-    "price|cost|discount|amount|revenue|creative|variant|version|template|title|item"
+    "price|cost|discount|amount|revenue|creative|variant|version|template|title|item|"
+    "ad|banner|offer|coupon|product|sku|article|headline|message|url"
 )
 
 

@@ -104,7 +104,7 @@ def _beyond_rounding(weights: Floats, offered: Floats) -> Floats:
 
 def describe_estimate(fit: "PropensityFit") -> list[Caveat]:
     message = f"The propensities are estimates ({fit.description}). "
-    deterministic = fit.ruled_out > RULED_OUT
+    deterministic, provided = fit.ruled_out > RULED_OUT, None
     if deterministic:
         message += (
             f"The logger looks deterministic: it all but rules out {fit.ruled_out:.0%} of the "
@@ -113,6 +113,7 @@ def describe_estimate(fit: "PropensityFit") -> list[Caveat]:
         )
     else:
         if fit.ruled_out > NOTABLE:
+            provided = "actions earn as the model guesses where the logger never took them"
             message += (
                 "Some actions were all but never taken at some times or in some contexts, and "
                 "the log cannot say what they earn there; if they were not on offer, pass "
@@ -122,4 +123,4 @@ def describe_estimate(fit: "PropensityFit") -> list[Caveat]:
             f"If the logger went by anything but {fit.inputs}, the values are biased, and the "
             "intervals do not allow for it. Record the true propensities if you can."
         )
-    return [Caveat("estimated-propensity", message, undermines=deterministic)]
+    return [Caveat("estimated-propensity", message, undermines=deterministic, provided=provided)]

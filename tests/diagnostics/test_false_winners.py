@@ -150,6 +150,24 @@ def test_columns_that_follow_the_action_are_no_clusters(rng):
     assert not NEW & set(warnings(log))
 
 
+@pytest.mark.parametrize("column", ["ad_id", "message_id", "landing_url", "subject_id"])
+def test_what_an_action_showed_is_no_cluster(rng, column):
+    shown = ACTION.cast(str) + "-" + pl.Series(rng.integers(0, 10, 4000)).cast(str)
+    found = warnings(even(rng, 4000).with_columns(shown.alias(column)))
+    assert ("clustered-assignment" in found) == (column == "subject_id")
+
+
+def test_estimated_propensities_pass_no_gate_where_the_logger_had_no_choice(rng):
+    child = rng.random(8000) < 0.07
+    action = rng.integers(0, 2, 8000) * ~child
+    reward = rng.random(8000) < np.where(child, 0.2, 0.9)
+    log = pl.DataFrame({"child": child, "action": action, "reward": reward})
+    options = {"propensity": "estimate", "features": "child", "require_lift": "1%"}
+    report = ope.evaluate(log, ARMS, **options)
+    assert report.to_dict()["gate"]["passed"] is False
+    assert "provided that actions earn as the model guesses" in " ".join(str(report).split())
+
+
 @pytest.mark.parametrize("column", ["region", "date"])
 def test_an_honest_logger_may_go_by_a_column(rng, column):
     level = np.arange(4000) // 200
