@@ -73,7 +73,7 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     caveats += [
         *suspects,
         *check_segments(log, weighable),
-        *([] if dependent else check_units(log)),
+        *([] if clustered else check_units(log)),
         *check_places(log),
         *check_log_support(log, surveyed),
         *late,

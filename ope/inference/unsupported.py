@@ -3,7 +3,7 @@
 import numpy as np
 
 from ope.inference.moments import Moments
-from ope.models.deficiency import Deficiency, is_deficient
+from ope.models.deficiency import Deficiency, is_deficient, is_even_split
 from ope.numerics.arrays import Codes, Floats
 from ope.numerics.compiled import bare_kernel
 from ope.policies.fixed.rules import Choices
@@ -21,15 +21,24 @@ def add_deficient(into: Moments, deficiency: Deficiency, rows: Rows, trace: Trac
 def _add_deficient(
     sums: Floats, first: int, deficiency: Deficiency, rows: Rows, trace: Trace
 ) -> None:
-    """The weights average the supported mass. At a propensity of 1 they are that mass."""
+    """Under an even split the weights average the supported mass; at 1, they are that mass.
+
+    An uneven split shows only where its likeliest action was taken. Such a row stands for 1/p, and
+    which of the other actions had a chance is not known, so none counts as supported.
+    """
     for visit in range(len(trace.row)):
         i = np.uint32(trace.row[visit])
         record = rows.records[i]
         if is_deficient(deficiency, record.propensity):
-            weight = trace.probability[visit] / record.propensity
             cell, sampling = np.uint32(rows.cell[i]), rows.weight[i] if len(rows.weight) else 1.0
-            sums[cell, first] += sampling * (1 - weight)
-            sums[cell, first + 1] += sampling * (trace.expected[visit] - weight * record.predicted)
+            supported = trace.probability[visit]
+            if is_even_split(record.propensity):
+                supported /= record.propensity
+            else:
+                sampling /= record.propensity
+            guess = trace.expected[visit] - supported * record.predicted
+            sums[cell, first] += sampling * (1 - supported)
+            sums[cell, first + 1] += sampling * guess
 
 
 def add_unlogged(

@@ -15,18 +15,17 @@ ROUNDING = 0.02  # of propensities that were saved to two places
 class Deficiency(NamedTuple):
     """A propensity of 1 leaves the other actions no chance.
 
-    Nor does one of 1/m, an even split between m actions, if what it leaves is too little to give
-    every other action the smallest propensity in the log.
+    Nor does any that leaves too little to give every other action the log's smallest propensity.
     """
 
     largest: float  # the largest propensity that leaves each other action that much
-    actions: int
 
     @classmethod
     def of(cls, log: Log) -> "Deficiency":
         known = log.has_propensity and not log.has_available
         least = log.min_propensity if known and log.options.propensity != "estimate" else 0.0
-        return cls(1 + ROUNDING - (len(log.actions) - 1) * least, len(log.actions))
+        # Equal shares that were rounded up, as 1/6 is to 0.17, still leave room for all.
+        return cls(max(1 - (len(log.actions) - 1) * least, least) + ROUNDING if least else 1.0)
 
     def rows(self, batch: Batch) -> Mask:
         found = np.empty(len(batch), dtype=bool)
@@ -40,10 +39,13 @@ class Deficiency(NamedTuple):
 def is_deficient(deficiency: Deficiency, propensity: float) -> bool:
     if propensity >= CERTAIN:
         return propensity <= 2 - CERTAIN  # an unknown one is infinite
-    if not propensity > deficiency.largest:
-        return False
-    shared = np.rint(1 / propensity)
-    return 1 < shared < deficiency.actions and abs(shared * propensity - 1) < ROUNDING
+    return propensity > deficiency.largest
+
+
+@inline
+def is_even_split(propensity: float) -> bool:
+    """Of 1/m. Whichever of the m actions was taken, the row then shows the same propensity."""
+    return abs(np.rint(1 / propensity) * propensity - 1) < ROUNDING
 
 
 @bare_kernel

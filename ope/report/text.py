@@ -98,3 +98,4 @@ def _endings(document: Row, lead: Row) -> Iterator[list[Section]]:
     )
     merged = "; ".join(f"{gist} [{code}]" for code, gist in gists.items())
     yield ending([("", f"{merged}.")] * bool(merged), 1, counted)
+    yield ending([("", " ".join(f"[{code}]" for code in gists))] * bool(gists), 1, counted)

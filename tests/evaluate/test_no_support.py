@@ -60,6 +60,22 @@ def test_an_even_split_between_fewer_actions_leaves_the_rest_unseen():
     assert width(result(report, A)) < 0.08
 
 
+def test_an_uneven_split_that_leaves_too_little_for_the_rest():
+    log = forced(allowed=("a",) * 7 + ("c",) * 3).with_columns(
+        propensity=pl.when(pl.col("tier") == "std")
+        .then("propensity")
+        .otherwise(pl.col("action").replace_strict({"a": 0.7, "b": 0, "c": 0.3}))
+    )
+    report = run(log, [B], features="none", confidence=0.999)
+    assert holds(result(report, B), 0.54) and holds(result(report, B), 0.64)
+
+
+@pytest.mark.parametrize(("actions", "propensity"), [(6, 0.17), (7, 0.143), (34, 0.03), (3, 0.33)])
+def test_rounded_equal_shares_lack_nothing(actions, propensity):
+    log = pl.DataFrame({"action": np.arange(4000) % actions, "reward": np.arange(4000) // 99 % 2})
+    assert "no-support" not in codes(run(log, ["uniform"], propensity=propensity))
+
+
 @pytest.mark.parametrize("horizon", ["exact", "log"])
 def test_learners_get_the_same_allowance(horizon):
     with_gap, without = (

@@ -36,7 +36,7 @@ def test_a_line_past_the_limit(tmp_path, read, monkeypatch, pack, start):
 )
 def test_too_many_columns_of_text(tmp_path, read, text):
     (path := tmp_path / "log").write_text(text())
-    with pytest.raises(LimitError, match=r"columns in .* the limit is 10,000"):
+    with pytest.raises(LimitError, match=r"columns in .* the limit is 16,384"):
         read(path)
 
 
