@@ -6,6 +6,7 @@ MAX_ACTIONS = 20_000
 MAX_FEATURES = 2_000  # numbers per row, after categories are encoded
 MAX_REPLICATES = 1_024
 MAX_POLICIES = 256
+MAX_OUTCOMES = 20
 MAX_SEGMENTS = 50
 MAX_STATE_BYTES = 4 * 2**30  # every replicate of every learner, together
 MAX_SIMULATED_STEPS = 10**9

@@ -33,6 +33,7 @@ class Batch:
     time: Floats | None = None  # seconds since 1970, or the column's own numbers
     reward_time: Floats | None = None  # NaN where the log gives none
     segment: Codes | None = None
+    outcomes: Floats | None = None  # rows × outcomes; NaN where missing
     available: Mask | None = None  # rows × actions
     context: Floats | None = None  # rows × features; encoded and imputed, not standardised
     action_features: Floats | None = None  # rows × actions × features

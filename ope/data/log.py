@@ -59,6 +59,7 @@ class Log:
     _keep: Callable[[Batch], Mask] | None = field(default=None, repr=False)
     _model: Callable[[Batch], Floats] | None = field(default=None, repr=False)
     _model_context: Context | None = field(default=None, repr=False)
+    _outcome: int | None = field(default=None, repr=False)  # that stands in for the reward
 
     def __enter__(self) -> Self:
         return self
@@ -122,6 +123,8 @@ class Log:
             batch, frame = batch.take(kept), frame[kept] if frame.width else frame
         if self._model is not None and len(batch):
             batch = in_row_order(list(self._batches(False, (), None, cache.positions)))
+        elif self._outcome is not None:
+            batch = self._scored(batch)
         return replace(batch, frame=frame if frame.width else pl.DataFrame(height=len(batch)))
 
     def batches(
@@ -175,6 +178,21 @@ class Log:
         view = replace(self, has_propensity=True, _model=model, _model_context=context)
         return view._recounted()
 
+    def with_outcome(self, index: int) -> Self:
+        """A view whose reward is this outcome. It has no time, as nothing learns from it."""
+        own = self._table.outcomes[index]
+        known: dict[str, Any] = {
+            "reward_min": own.low,
+            "reward_max": own.high,
+            "binary": own.binary,
+        }
+        weighted = self.weighted or own.missing > 0
+        return replace(self, _outcome=index, timed=False, weighted=weighted, **known)
+
+    def _scored(self, batch: Batch) -> Batch:
+        index = self._outcome
+        return batch if index is None else self._table.outcomes[index].as_reward(batch, index)
+
     def restrict(self, keep: Mask) -> Self:
         """A view of the rows whose group is kept."""
         groups = np.array(keep, np.bool_)
@@ -225,7 +243,7 @@ class Log:
                 batch, lists = batch.take(kept), None if lists is None else lists.gather(kept)
             if len(batch):
                 frame = pl.DataFrame({c: batch.cells(c) for c in columns}) if columns else None
-                yield replace(self._filled(batch, lists, own), frame=frame)
+                yield replace(self._scored(self._filled(batch, lists, own)), frame=frame)
 
     def _filled(self, plain: Batch, lists: pl.Series | None, context: Context | None) -> Batch:
         batch = plain if context is None else context.fill(plain, lists)

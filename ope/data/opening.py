@@ -60,6 +60,9 @@ def _check_whole(table: Table, options: LogOptions) -> None:
             f"Column '{options.action}' has {len(table.actions):,} different values in "
             f"{table.rows:,} rows, so it looks like an id. Name the action with --action."
         )
+    for column, own in zip(options.outcomes, table.outcomes, strict=True):
+        if own.missing == table.rows:
+            raise LogError(f"The outcome '{column}' has no value in any row. Name another column.")
     if options.weight and ranges.high["weight"] < 1 / MAX_WEIGHT:
         raise LogError(
             f"Every weight in '{options.weight}' is 0, or next to it. Name another with --weight."
@@ -145,4 +148,7 @@ def _role_readings(table: Table, options: LogOptions) -> dict[str, tuple[str, st
         "unit": "rows that share it count as one",
     }
     roles = reversed(role_columns(options).items())  # a column with two roles shows the first
-    return {column: (role.replace("_", " "), details[role]) for role, column in roles}
+    return {
+        column: ("outcome", f"{own.low:.6g} to {own.high:.6g}; {own.missing:,} missing")
+        for column, own in zip(options.outcomes, table.outcomes, strict=True)
+    } | {column: (role.replace("_", " "), details[role]) for role, column in roles}

@@ -40,6 +40,7 @@ def make_plan(table: Table, options: LogOptions) -> tuple[FeaturePlan, Batch]:
     schema = table.source.schema
     # Breaking a result down by a column must not change the result.
     taken = {column for role, column in role_columns(options).items() if role != "by"}
+    taken |= set(options.outcomes)
     free = [column for column in schema if column not in taken]
     families: list[Family] = []
     if options.action_features is not None and not is_none(options.action_features):
@@ -117,10 +118,12 @@ def _named_features(options: LogOptions, columns: list[str], free: list[str]) ->
     for pattern in patterns:
         among = [c for c in free if not is_index(c)] if is_glob(pattern, columns) else columns
         named += find_columns([pattern], among, "--features")
-    for role in ("action", "reward"):
-        if (column := getattr(options, role)) in named:
+    later = dict.fromkeys(options.outcomes, "an outcome")
+    later |= {str(options.action): "the action", str(options.reward): "the reward"}
+    for column, role in later.items():
+        if column in named:
             raise SettingError(
-                f"'{column}' is the {role}, which a policy cannot know before it acts. "
+                f"'{column}' is {role}, which a policy cannot know before it acts. "
                 "Take it out of --features."
             )
     return list(dict.fromkeys(named))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ope.data.names import find_column, quoted, split_patterns, usual_columns, words
+from ope.data.outcomes import check_outcomes, find_outcomes
 from ope.data.scanning import column_runs
 from ope.data.times import DATE_ORDERS, EPOCH_FLOOR, Clock, packs_dates, spells_dates, time_of_day
 from ope.data.values import holds_numbers, is_list, is_scalar, is_text, labels, numbers
@@ -67,12 +68,14 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
             found[role] = find_column(str(value), columns, flag_name(role))
 
     notes: list[str] = []
-    free = [column for column in columns if column not in found.values()]
+    outcomes = find_outcomes(source.schema, options.outcomes)
+    free = [column for column in columns if column not in (*found.values(), *outcomes)]
     # Grouping by a column, such as the date, must not take it from its usual part.
     grouping = [column for column in columns if column in (found.get("by"), found.get("unit"))]
     for role in ("action", "reward", "propensity", "time"):
         if role not in found:
-            among = free if usual_columns(role, free) else grouping
+            others = [*grouping, *outcomes * (role == "reward")]
+            among = free if usual_columns(role, free) else others
             if (
                 role == "time"
                 and "clock" not in found
@@ -88,7 +91,8 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
             "name it with --available."
             for column in pool_columns(source.schema, free)
         ]
-    options = replace(options, **found)
+    options = replace(options, **found, outcomes=outcomes)
+    check_outcomes(options)
     _check(source.schema, role_columns(options))
     return options, notes
 

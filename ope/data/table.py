@@ -14,6 +14,7 @@ from ope.data.columns import RoleColumns, check_segments
 from ope.data.copies import find_copies
 from ope.data.hashing import spread
 from ope.data.names import natural_key
+from ope.data.outcomes import OutcomeRange, read_outcomes
 from ope.data.ranges import Ranges
 from ope.data.scanning import select
 from ope.data.treated import Treated
@@ -52,7 +53,8 @@ class Table:
         self._part_rows = PART_ROWS if options.available is None else PART_ROWS_WITH_LISTS
         self._scratch: Scratch | None = scratch
         self._stored: list[pl.DataFrame | Path] = []
-        self._treated = Treated.of(options)
+        self._treated, self._options = Treated.of(options), options
+        self.outcomes = [OutcomeRange()] * len(options.outcomes)
         self._copies = find_copies(source) if options.drop_duplicates else None
         self._store(scratch, self.dropped if options.drop_invalid else None)
         self.rows, self.parts = self.starts[-1], len(self._stored)
@@ -129,11 +131,15 @@ class Table:
 
     def _store(self, scratch: Scratch, dropped: Dropped | None) -> None:
         # Holding a small share of a long log would save little, and later stages need the room.
-        fits = 8 * len(self._columns.names) * self.source.rows <= MEMORY_BYTES
+        width = len(self._columns.names) + len(self.outcomes)
+        fits = 8 * width * self.source.rows <= MEMORY_BYTES
         room = MEMORY_BYTES if fits else -1.0
         for part in range(-(-self.source.rows // self._part_rows)):
             rows = self._validated(part, dropped)
             self.ranges = self.ranges.extended(rows)
+            if self.outcomes and len(rows):
+                values = rows["outcomes"].to_numpy().T
+                self.outcomes = list(map(OutcomeRange.extended, self.outcomes, values))
             self.starts.append(self.starts[-1] + len(rows))
             room -= rows.estimated_size()
             self._stored.append(rows if room >= 0 else _written(rows, scratch))
@@ -141,11 +147,13 @@ class Table:
     def _validated(self, part: int, dropped: Dropped | None) -> pl.DataFrame:
         source, names, start = self.source, self._columns.names, part * self._part_rows
         labelled = [names[role] for role in ("action", "by") if role in names]
-        plan = select(source, list(names.values()), labelled)
+        plan = select(source, [*names.values(), *self._options.outcomes], labelled)
         raw = source.collect(plan.slice(start, self._part_rows))
         if len(raw) != min(self._part_rows, source.rows - start):
             raise changed(source.name)
         typed = self._columns.typed(raw)
+        if self.outcomes:
+            typed = typed.with_columns(read_outcomes(raw, self._options, source, start))
         if self._treated is not None:
             typed = self._treated.as_logged(typed, self._columns.actions)
             if dropped is None:

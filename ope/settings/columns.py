@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from ope.settings.files import FileOptions
 from ope.settings.flags import option
-from ope.settings.kinds import ColumnName, Label, Names, Switch
+from ope.settings.kinds import ColumnName, Label, Names, Several, Switch
 
 COLUMNS = "Columns"
 DateOrder = Annotated[str, Meta(pattern=r"^(dmy|mdy)\Z", description="dmy or mdy")]
@@ -20,6 +20,13 @@ class LogOptions(FileOptions):
 
     action: ColumnName | None = option(None, "The action that was taken.", COLUMNS, "COL")
     reward: ColumnName | None = option(None, "What it earned.", COLUMNS, "COL")
+    outcomes: Several = option(
+        (),
+        "Another column to score each policy on; repeatable. Never a feature.",
+        COLUMNS,
+        "COL",
+        names=("--outcome",),
+    )
     propensity: str | float | None = option(
         None, "A column, a number, 'uniform' or 'estimate'. Never assumed.", COLUMNS, "COL"
     )

@@ -8,7 +8,9 @@ from typing import Any
 from ope.errors import SettingError
 from ope.stores import Place, cause_of, is_url, locate
 
-_ALIASES = {"policy": "policies", "estimator": "estimators", "log": "logs"}
+_ALIASES = {"policy": "policies"} | {
+    x: f"{x}s" for x in ("estimator", "log", "outcome", "guardrail")
+}
 _PATHS = ("logs", "output", "action_table")
 
 

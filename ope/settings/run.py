@@ -12,9 +12,11 @@ from ope.settings import kinds
 from ope.settings.columns import LogOptions
 from ope.settings.config import read_config
 from ope.settings.flags import Flag, checked, option
+from ope.settings.guardrail import Guardrail
 from ope.settings.horizon import AskedHorizon
 
 WHAT, REPLAY, DEPLOYMENT, RUNNING = "What to evaluate", "Replay", "Deployment", "Running and output"
+DECISION = "Deciding to ship"
 DEFAULT_ESTIMATORS = ("replay", "ips", "snips", "dm", "dr")
 # These cannot change a figure, so a report does not record them.
 INCIDENTAL = frozenset({"jobs", "scheduler", "format", "verbose", "output", "config"})
@@ -40,6 +42,7 @@ _MODELS = "one of mean, linear, gbm, or a scikit-learn regressor or classifier, 
 ModelChoice = Annotated[Any, Meta(description=_MODELS), _model]
 _is_scheduler = kinds.such_that(lambda value: isinstance(value, str) or hasattr(value, "nthreads"))
 Scheduler = Annotated[Any, Meta(description="an address, 'local' or a Dask client"), _is_scheduler]
+PolicyLabel = Annotated[str, Meta(description="a policy's label")]
 Lift = Annotated[Any, Meta(description="like 0.01 or 5%"), _lift]
 
 
@@ -79,8 +82,29 @@ class Settings(LogOptions):
         None, "Add model-based values for this many steps.", WHAT, "T", limit=MAX_SIMULATED_STEPS
     )
     confidence: kinds.Level = option(0.95, "Of every interval.", WHAT, "LEVEL")
+
     require_lift: Lift | None = option(
-        None, "Exit 1 unless a policy surely beats the logged value by X, or by X%.", WHAT, "X"
+        None,
+        "Exit 1 unless the candidate, or else some policy, surely gains X, or X%.",
+        DECISION,
+        "X",
+    )
+    candidate: PolicyLabel | None = option(
+        None, "The one policy that the gate judges.", DECISION, "LABEL"
+    )
+    against: PolicyLabel | None = option(
+        None, "What the candidate must beat: a policy, or logged (default).", DECISION, "LABEL"
+    )
+    guardrails: kinds.Several = option(
+        (),
+        "A limit on an outcome, such as 'cost<=+10%' (a change) or 'cost<=0.5' (a level); "
+        "repeatable.",
+        DECISION,
+        "LIMIT",
+        names=("--guardrail",),
+    )
+    require_no_harm: kinds.Switch = option(
+        False, "No segment of --by may be surely worse than the reference.", DECISION
     )
 
     horizon: AskedHorizon | None = option(
@@ -154,6 +178,14 @@ class Settings(LogOptions):
         super().__post_init__()
         if self.delay and self.reward_time:
             raise SettingError("--delay and --reward-time both set the delay. Give one of them.")
+        guarded = [f'"{x}"' if "," in x else x for x in (each.column for each in self.limits)]
+        object.__setattr__(self, "outcomes", tuple(dict.fromkeys([*self.outcomes, *guarded])))
+        if self.require_no_harm and self.by is None:
+            raise SettingError("--require-no-harm needs segments. Add them, as in --by region.")
+
+    @property
+    def limits(self) -> list[Guardrail]:
+        return [Guardrail.parse(each) for each in dict.fromkeys(map(str, self.guardrails))]
 
     def lift_over(self, logged_value: float) -> float:
         """The required lift in the reward's units."""
