@@ -7,8 +7,11 @@ from typing import Any
 from ope.data import open_log
 from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import hold_gate
+from ope.decisions.question import Question
+from ope.decisions.vetting import require_bases, vet_early
 from ope.diagnostics.examine import Examined, examine
 from ope.diagnostics.models import check_models
+from ope.diagnostics.outcomes import check_outcome
 from ope.diagnostics.replays import check_reach
 from ope.errors import LimitError
 from ope.report.document import Document, build_document
@@ -50,13 +53,17 @@ def assess(
         log, survey, *policies, settings, examined.drifts, request.default_steps, thinning
     )
     caveats = caveats + check_models(plan.job.log, [*plan.policies, plan.benchmark])
+    caveats += [each for metric in plan.metrics for each in check_outcome(metric, plan.survey)]
+    question = Question.of(settings, plan.policies, log.options.outcomes)
+    vet_early(question, plan, workers)
     board = run_passes(plan, workers)
     main, deployment = Answer.of(plan, board, caveats, log.rows), None
+    require_bases(question, plan, board, main.outcomes)
     if settings.horizon is None and fits_budget(plan):
         with suppress(LimitError):  # it was not asked for, so it must not cost the replay's answer
             deployment = Answer.of(*at_full_length(plan, workers, board), caveats, log.rows)
-    gate = hold_gate(board, caveats + main.caveats, settings)
+    gate = hold_gate(question, board, main.outcomes, caveats + main.caveats, settings, log)
     extrapolated = extrapolate(plan, workers, board)
     reach = check_reach(plan, deployed=deployment is not None)
-    findings = Findings(main, deployment, extrapolated, gate, caveats + reach)
+    findings = Findings(main, deployment, extrapolated, question, gate, caveats + reach)
     return build_document(request.source, log, findings)

@@ -39,7 +39,7 @@ def check_outcomes(options: LogOptions) -> None:
 
 
 def read_outcomes(raw: pl.DataFrame, options: LogOptions, source: Source, start: int) -> pl.Series:
-    """An array for each row, NaN where a value is missing. So is a bad one, if those are dropped."""
+    """An array for each row, NaN where a value is missing or, under --drop-invalid, bad."""
     values = np.empty((len(raw), len(options.outcomes)))
     for index, column in enumerate(options.outcomes):
         series = cells(raw, column)

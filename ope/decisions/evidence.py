@@ -1,9 +1,16 @@
 """What it takes to be sure of a gap."""
 
+import numpy as np
+
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.support import has_few_events
 from ope.inference.bracket import Figure
 from ope.inference.scoreboard import Entry, Scoreboard
+
+# The rows that give an 80% chance of settling a gap are (z + 0.84)² / z² times those at which
+# the gap just equals the margin; about twice.
+POWER_FACTOR = 2.0
+MOST_MULTIPLE = 100
 
 
 def objections(caveats: list[Caveat], entries: list[Entry], board: Scoreboard) -> list[str]:
@@ -18,3 +25,13 @@ def margin(gap: Figure, rivals: int, entries: list[Entry], board: Scoreboard) ->
     rough = any(has_few_events(each, board) for each in entries)
     noise = float(gap.value - low - gap.below)
     return noise * (2 if rough else 1) + float(gap.below) + board.rewards.rounding
+
+
+def multiple_to_decide(gap: float, reach: float, unknown: float) -> float:
+    """Of the log's rows. No number of them narrows the `unknown` part of the interval's reach."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return float(POWER_FACTOR * np.divide(reach - unknown, gap - unknown) ** 2)
+
+
+def rounded_rows(rows: float) -> int:
+    return max(int(float(f"{rows:.2g}")), 1)

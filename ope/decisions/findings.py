@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ope.decisions.gate import Gate
+from ope.decisions.question import Question
 from ope.decisions.verdict import Verdict, judge
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.replays import check_results
 from ope.inference.scoreboard import Scoreboard
+from ope.runs.passes import outcome_boards
 from ope.runs.plan import Plan
 
 
@@ -19,18 +21,21 @@ class Answer:
     board: Scoreboard
     caveats: list[Caveat]  # its own
     verdict: Verdict
+    outcomes: dict[str, Scoreboard]
 
     @classmethod
     def of(cls, plan: Plan, board: Scoreboard, of_log: list[Caveat], rows: int) -> "Answer":
         """`rows` are those of the log, a warm start's included."""
         own = check_results(plan, board)
-        return cls(plan, board, own, judge(board, of_log + own, plan.job.log, rows))
+        verdict = judge(board, of_log + own, plan.job.log, rows)
+        return cls(plan, board, own, verdict, outcome_boards(plan, board))
 
 
 class Findings(NamedTuple):
     main: Answer
     deployment: Answer | None  # at the log's full length, where no horizon was asked for
     extrapolated: Scoreboard | None
+    question: Question
     gate: Gate | None
     caveats: list[Caveat]  # that concern no one horizon
 

@@ -1,11 +1,17 @@
 """Whether a launch may go ahead, for pipelines."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ope.decisions.evidence import margin, objections
-from ope.diagnostics.caveat import Caveat
+from ope.data import Log
+from ope.decisions.checks import FAILED, LIFT, PASSED, UNDECIDED, Check, Judge
+from ope.decisions.evidence import MOST_MULTIPLE, margin, objections, rounded_rows
+from ope.decisions.labels import LOGGED
+from ope.decisions.question import Question
+from ope.diagnostics.caveat import SEGMENTS, Caveat
+from ope.errors import listing
 from ope.inference.scoreboard import Scoreboard
 from ope.numerics.digits import spelled
 from ope.settings.run import Settings
@@ -13,31 +19,121 @@ from ope.settings.run import Settings
 
 @dataclass(frozen=True)
 class Gate:
-    lift: float
+    lift: float | None
     passed: bool
     policy: str | None
     text: str
+    status: str
+    checks: list[Check]
+    candidate: str | None = None
+    against: str = LOGGED
+    blocked_by: list[str] = field(default_factory=list)
+    rows_needed: int | None = None
+    more_rows: int | None = None
 
 
-def hold_gate(board: Scoreboard, caveats: list[Caveat], settings: Settings) -> Gate | None:
+def hold_gate(
+    question: Question,
+    board: Scoreboard,
+    outcomes: Mapping[str, Scoreboard],
+    caveats: list[Caveat],
+    settings: Settings,
+    log: Log,
+) -> Gate | None:
+    judge = Judge(question, board, str(log.options.reward), log.rows)
+    if question.candidate is None:
+        return None if settings.require_lift is None else _any_policy(judge, caveats, settings)
+    checks, lift = [], None
+    # A candidate with no other demand on it must be better.
+    if settings.require_lift is not None or not (question.guardrails or settings.require_no_harm):
+        checks.append(judge.lift(*settings.required_lift))
+        lift = settings.lift_over(float(judge.reference.value))
+    for rail in question.guardrails:
+        checks.append(replace(judge, board=outcomes[rail.column], column=rail.column).limit(rail))
+    if settings.require_no_harm:
+        checks.append(judge.no_harm(log.segments))
+
+    entries = [
+        each for each in board.entries if each.title in (question.candidate, question.against)
+    ]
+    subjects = {each.column for each in question.guardrails}
+    subjects |= {SEGMENTS} if settings.require_no_harm else set()
+    doubts = objections(caveats, entries, board) + ["stalled"] * any(x.stalled for x in entries)
+    doubts += [each.code for each in caveats if each.provided or each.unsettles in subjects]
+    doubts = list(dict.fromkeys(doubts))
+
+    statuses = {each.status for each in checks} | ({UNDECIDED} if doubts else set())
+    status = next(each for each in (FAILED, UNDECIDED, PASSED) if each in statuses)
+    text = f"{status.capitalize()}: {question.candidate} against {question.reference_name}"
+    gate = Gate(
+        lift=lift,
+        passed=status == PASSED,
+        policy=question.candidate if status == PASSED else None,
+        text=f"{text} {_summary(status, checks, doubts)}.",
+        status=status,
+        checks=checks,
+        candidate=question.candidate,
+        against=question.reference_name,
+        blocked_by=doubts,
+    )
+    return _with_outlook(gate, log.rows) if status == UNDECIDED else gate
+
+
+def _summary(status: str, checks: list[Check], doubts: list[str]) -> str:
+    named = listing(each.name for each in checks if each.status == status)
+    if status == PASSED:
+        return f"meets every check ({named})"
+    if status == FAILED:
+        return f"fails on {named}"
+    blocked = f"cannot pass while {listing(doubts)} stand{'s' * (len(doubts) == 1)}"
+    return ", and ".join([f"is not settled on {named}"] * bool(named) + [blocked] * bool(doubts))
+
+
+def _with_outlook(gate: Gate, rows: int) -> Gate:
+    multiples = [each.multiple for each in gate.checks if each.status == UNDECIDED]
+    if not multiples or np.isnan(multiples).any():
+        return gate
+    if max(multiples) > MOST_MULTIPLE:
+        outlook = (
+            f"It lies so near a limit that deciding would take over {MOST_MULTIPLE * rows:,} "
+            "more rows."
+        )
+        return replace(gate, text=f"{gate.text} {outlook}")
+    more = rounded_rows((max(multiples) - 1) * rows)
+    outlook = f"If the estimates hold, about {more:,} more rows would decide."
+    return replace(gate, text=f"{gate.text} {outlook}", rows_needed=rows + more, more_rows=more)
+
+
+def _any_policy(judge: Judge, caveats: list[Caveat], settings: Settings) -> Gate:
     """Whether some policy surely beats the logged value by the lift, allowing for their number."""
-    if settings.require_lift is None:
-        return None
-    lift = settings.lift_over(float(board.logged.value))
-    if doubts := [each.code for each in caveats if each.provided]:
-        return Gate(lift, False, None, f"Failed: no lift is certain while {doubts[0]} stands.")
-    sure = {}
+    board = judge.board
+    lift, doubts = (
+        settings.lift_over(float(board.logged.value)),
+        [each.code for each in caveats if each.provided],
+    )
+    sure, short = {}, []
     for entry in board.entries:
+        gap = board.gain(board.of(entry, board.lead) - board.logged)
+        short.append(bool(board.difference(gap).high < lift))
         if entry.has_interval and not objections(caveats, [entry], board):
-            gap = board.gain(board.of(entry, board.lead) - board.logged)
             least = float(gap.value) - margin(gap, len(board.entries), [entry], board)
             sure[entry.title] = least if np.isfinite(least) else -np.inf
-    if not sure:
-        return Gate(lift, False, None, "Failed: the warnings leave no policy's lift certain.")
-    best = max(sure, key=lambda title: sure[title])
-    least_sure, required = (spelled(x, sure[best] - lift) for x in (sure[best], lift))
-    if sure[best] > lift:
-        text = f"Passed: {best} beats the logged value by at least {least_sure}"
-        return Gate(lift, True, best, f"{text}, and {required} was required.")
-    text = f"Failed: a lift of {required} was required, and the most that is sure is"
-    return Gate(lift, False, None, f"{text} {least_sure} ({best}).")
+    status, winner = FAILED if all(short) else UNDECIDED, None
+    start = "Failed" if status == FAILED else "Failed to decide"
+    if doubts:
+        text = f"{start}: no lift is certain while {doubts[0]} stands."
+    elif not sure:
+        text = f"{start}: the warnings leave no policy's lift certain."
+        doubts = objections(caveats, board.entries, board)
+    else:
+        best = max(sure, key=lambda title: sure[title])
+        least_sure, required = (spelled(x, sure[best] - lift) for x in (sure[best], lift))
+        text = f"{start}: a lift of {required} was required, and the most that is sure is"
+        text = f"{text} {least_sure} ({best})."
+        if sure[best] > lift:
+            status, winner = PASSED, best
+            text = f"Passed: {best} beats the logged value by at least {least_sure}"
+            text = f"{text}, and {required} was required."
+    side = ">=" if board.sign > 0 else "<="
+    check = Check(LIFT, status, text, judge.column, side, board.sign * lift)
+    return Gate(lift, status == PASSED, winner, text, status, [check], blocked_by=doubts)

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ope.data import Log
-from ope.decisions.evidence import margin, objections
+from ope.decisions.evidence import (
+    MOST_MULTIPLE,
+    margin,
+    multiple_to_decide,
+    objections,
+    rounded_rows,
+)
 from ope.diagnostics.caveat import Caveat
 from ope.errors import listing
 from ope.inference.scoreboard import Entry, Scoreboard
 from ope.numerics.digits import spelled
-
-# The rows that give an 80% chance of settling a gap are (z + 0.84)² / z² times those at which
-# the gap just equals the margin; about twice.
-POWER_FACTOR = 2.0
-MOST_MULTIPLE = 100
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,13 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log, logged_rows: int) 
     unknown = {each: float(gaps[each].below) for each in close}
     if any(unknown[each] > 0 and unknown[each] >= gaps[each].value for each in close):
         return Verdict(None, f"{text}; choices that the logger never made could close the gap.")
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        ratios = [np.divide(margins[x] - unknown[x], gaps[x].value - unknown[x]) for x in close]
-        multiple = POWER_FACTOR * np.max(ratios) ** 2
+    multiple = np.max(
+        [multiple_to_decide(float(gaps[x].value), margins[x], unknown[x]) for x in close]
+    )
     if not 1 <= multiple <= MOST_MULTIPLE:
         outlook = f"a gap as small as the measured one needs over {MOST_MULTIPLE} times the rows"
         return Verdict(None, f"{text}; {outlook}.")
-    rows = int(float(f"{multiple * logged_rows:.2g}"))
+    rows = rounded_rows(multiple * logged_rows)
     return Verdict(None, f"{text}; if the gap is real, about {rows:,} rows would show it.", rows)
 
 

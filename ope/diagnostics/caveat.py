@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+SEGMENTS = "--by"
+
 
 @dataclass(frozen=True)
 class Caveat:
@@ -11,3 +13,4 @@ class Caveat:
     undermines: bool = False  # while it stands, no policy is named best
     provided: str | None = None  # what a verdict must assume; a gate assumes nothing
     scope: str | None = None  # "replay" or "deployment", if it concerns only that answer
+    unsettles: str | None = None  # an outcome, or SEGMENTS, on which no check can pass

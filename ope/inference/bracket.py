@@ -46,6 +46,9 @@ class Bracket:
     def __rsub__(self, other: Estimate) -> "Bracket":
         return -self + other
 
+    def times(self, factor: Numbers) -> "Bracket":
+        return Bracket(tuple(end.times(factor) for end in self.ends))
+
     def interval(self, confidence: Numbers) -> Interval:
         _, lows, highs = zip(*(end.interval(confidence) for end in self.ends), strict=True)
         low, high = reduce(np.minimum, lows), reduce(np.maximum, highs)

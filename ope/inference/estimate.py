@@ -18,6 +18,10 @@ class Interval(NamedTuple):
     low: Numbers
     high: Numbers
 
+    @property
+    def has_ends(self) -> bool:
+        return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
+
     def times(self, factor: Numbers) -> "Interval":
         ends = self.low * factor, self.high * factor
         return Interval(self.value * factor, np.minimum(*ends), np.maximum(*ends))
@@ -120,14 +124,20 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + -other
 
-    def times(self, factor: float) -> "Estimate":
-        size = abs(factor)
-        parts = {
-            name: getattr(self, name) * size
-            for name in ("value", "groups", "runs", "bias", "rise", "fall", "below", "above")
-        }
-        scaled = replace(self, hidden=self.hidden * size**2, **parts)
-        return scaled if factor >= 0 else -scaled
+    def times(self, factor: Numbers) -> "Estimate":
+        size, rising = np.abs(factor), np.asarray(factor) >= 0
+        return replace(
+            self,
+            value=self.value * factor,
+            groups=self.groups * np.asarray(factor)[..., None],
+            runs=self.runs * np.asarray(factor)[..., None],
+            hidden=self.hidden * size**2,
+            bias=self.bias * size,
+            rise=np.where(rising, self.rise, self.fall) * size,
+            fall=np.where(rising, self.fall, self.rise) * size,
+            below=np.where(rising, self.below, self.above) * size,
+            above=np.where(rising, self.above, self.below) * size,
+        )
 
     @property
     def row_variance(self) -> Floats:

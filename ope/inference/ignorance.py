@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ope.inference.estimate import Estimate, Numbers
+from ope.inference.estimate import Estimate
 from ope.inference.summary import Totals
 from ope.inference.unsupported import GUESS, MASS
 from ope.numerics.arrays import Floats
@@ -31,12 +31,13 @@ def allow_for_any_reward(
     if not share.any():
         return estimate
     mass = Estimate.ratio(totals, MASS, "rows")
-    guesses: dict[str, Numbers] = {
-        "model": totals.total(GUESS) / np.maximum(totals.total("rows"), 1e-300),
-        "zero": 0.0,
-    }
-    filled = np.where(share > 0, guesses.get(fills, share * estimate.value), 0.0)
+    filled = share * estimate.value if fills == "own" else np.zeros_like(share)
+    if fills == "model" and GUESS in totals.runs.names:
+        filled = totals.total(GUESS) / np.maximum(totals.total("rows"), np.finfo(float).tiny)
+    filled = np.where(share > 0, filled, 0.0)
     below, above = filled - share * extremes[0], share * extremes[1] - filled
+    if fills == "model" and GUESS not in totals.runs.names:  # it may have guessed either extreme
+        below = above = share * (extremes[1] - extremes[0])
     below, above = np.maximum(below, 0), np.maximum(above, 0)
     # The share is itself a sample's.
     slope = np.maximum(below, above) / np.where(share > 0, share, np.inf)

@@ -1,6 +1,6 @@
 """From the policies' sums to values, regrets and paired differences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -36,6 +36,10 @@ class Entry:
     varied: bool = True  # whether its replicates differ enough to show the error
     in_sample: "Entry | None" = None  # if it learnt on halves of the log; this is then held out
     unlogged: float = 0.0  # the share of its choices that are of actions never logged
+    apart: Floats | None = None  # for each outcome, the mean square of half the gap between halves
+    luck: float = (
+        0.0  # variance that its sums do not show, on an outcome that it did not learn from
+    )
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
@@ -53,6 +57,10 @@ class Entry:
     @property
     def withheld(self) -> bool:
         return self.unlogged > MOST_UNLOGGED
+
+
+def leading(estimators: Sequence[str]) -> str:
+    return min(estimators, key=lambda name: (name != "dr", name == "dm"))
 
 
 def _bracketed(entry: Entry, find: Callable[[Entry], Estimate]) -> Figure:
@@ -85,7 +93,7 @@ class Scoreboard:
     @property
     def lead(self) -> str:
         """The estimator that the verdict rests on."""
-        return min(self.estimators, key=lambda name: (name != "dr", name == "dm"))
+        return leading(self.estimators)
 
     def estimate(self, totals: Totals, estimator: str, trusted: bool = True) -> Estimate:
         """Without `trusted` it has a value and no interval, nor has anything made from it."""
@@ -141,7 +149,9 @@ class Scoreboard:
                 estimate = replace(
                     estimate, below=estimate.below + reach, above=estimate.above + reach
                 )
-            self._known[key] = replace(estimate, withheld=entry.withheld)
+            self._known[key] = replace(
+                estimate, hidden=estimate.hidden + entry.luck, withheld=entry.withheld
+            )
         return self._known[key]
 
     def _settled(self, value: Numbers, estimator: str) -> Numbers:
@@ -169,11 +179,16 @@ class Scoreboard:
             self._of(entry, self.lead),
         )
         rise, fall = np.maximum(part.rise, whole.rise), np.maximum(part.fall, whole.fall)
-        return allow_roughly(replace(part, rise=rise, fall=fall, withheld=whole.withheld))
+        part = replace(part, rise=rise, fall=fall, hidden=part.hidden + entry.luck)
+        return allow_roughly(replace(part, withheld=whole.withheld))
 
     @property
     def logged(self) -> Estimate:
         return self.estimate(self.logger.overall, "snips")
+
+    @property
+    def logged_by_segment(self) -> Estimate:
+        return self.estimate(self.logger.segments, "snips")
 
     def value(self, estimate: Figure) -> Interval:
         return estimate.interval(self.confidence).within(*self.rewards.limits)
@@ -189,23 +204,21 @@ class Scoreboard:
             return self.difference(lift)
         return self.difference(lift).within(least - float(logged.high), most - float(logged.low))
 
-    def relative(self, lift: Figure) -> Interval:
-        """As a share of the logged value, which must surely differ from 0.
+    def relative(self, own: Figure, reference: Figure) -> Interval:
+        """The lift as a share of the reference's size; NaN where the reference may be 0.
 
         Each end is the share at which the lift less that share is just sure (Fieller 1954).
         """
-        _, low, high = self.logged.interval(self.confidence)
-        if not (low > 0 or high < 0):
-            return Interval(np.nan, np.nan, np.nan)
-        base = self.logged if low > 0 else -self.logged
-        found = self.difference(lift).times(1 / base.value)
-        ends = []
+        _, low, high = reference.interval(self.confidence)
+        base = np.where((low > 0) | (high < 0), reference.value, np.nan)
+        found, ends = self.difference(own - reference).times(1 / np.abs(base)), []
         for side in ("low", "high"):
-            share = float(getattr(found, side))
+            share = getattr(found, side)
             for _ in range(FIELLER_ROUNDS):
-                step = getattr(self.difference(lift - base.times(share)), side) / base.value
-                share += step
-                if not abs(step) > 1e-3 * (found.high - found.low):
+                rest = own - reference.times(1 + share * np.sign(base))
+                step = getattr(self.rounded(rest.interval(self.confidence)), side) / np.abs(base)
+                share = share + step
+                if not (np.abs(step) > 1e-3 * (found.high - found.low)).any():
                     break
             ends.append(share)
         return Interval(found.value, *ends).within(
@@ -216,10 +229,14 @@ class Scoreboard:
         """Turned so that more is better."""
         return estimate if self.sign > 0 else -estimate
 
+    def rounded(self, difference: Interval) -> Interval:
+        """Without what may be arithmetic's alone."""
+        rounding = self.rewards.rounding
+        return Interval(*(np.where(np.abs(x) <= rounding, 0.0, x)[()] for x in difference))
+
     def _possible(self, difference: Interval) -> Interval:
         span = self.rewards.limits[1] - self.rewards.limits[0]
-        kept = (np.where(np.abs(x) <= self.rewards.rounding, 0.0, x)[()] for x in difference)
-        return Interval(*kept).within(-span, span)
+        return self.rounded(difference).within(-span, span)
 
     def _benchmark_over(self, other: Figure | None, estimator: str) -> Interval:
         def lead(estimate: Figure) -> Figure:

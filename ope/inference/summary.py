@@ -27,6 +27,10 @@ class Totals(NamedTuple):
         mean = reduce(Moments.__add__, replicates).map(lambda sums: sums / len(replicates))
         return cls(mean, Moments.stack([each.total() for each in replicates]))
 
+    def pooled(self) -> "Totals":
+        """Over the first axis."""
+        return Totals(*(each.map(lambda sums: sums.sum(axis=0)) for each in self))
+
     def total(self, name: str) -> Floats:
         return self.runs[name].sum(axis=-1) / self.replicates
 
@@ -41,24 +45,27 @@ class Summary:
     segments: Totals
     curve: Totals  # cumulative, by point
     plays: Floats  # replicates × points × actions
+    outcomes: Totals | None = None  # outcomes × segments
 
     @classmethod
     def of(cls, replicates: Sequence[Tally]) -> Self:
         segments = Totals.of([each.groups for each in replicates])
         curve = Totals.of([each.curve for each in replicates])
+        outcomes = [each.outcomes for each in replicates if each.outcomes]
         return cls(
-            Totals(*(each.map(lambda sums: sums.sum(axis=0)) for each in segments)),
+            segments.pooled(),
             segments,
             Totals(*(each.map(lambda sums: sums.cumsum(axis=0)) for each in curve)),
             np.stack([each.plays for each in replicates]),
+            Totals.of(outcomes) if outcomes else None,
         )
 
     @classmethod
     def of_fixed(cls, tally: Tally) -> Self:
         """A fixed policy's points may be of unequal length. They are shared out over equal ones."""
-        groups, curve, plays = tally
+        groups, curve, plays, outcomes = tally
         ends = np.r_[0, curve["rows"].sum(axis=1).cumsum()]
         marks = np.linspace(0, ends[-1], POINTS + 1)[:, None]
         done = np.clip((marks - ends[:-1]) / np.maximum(np.diff(ends), np.finfo(float).eps), 0, 1)
         spread = partial(np.tensordot, np.diff(done, axis=0), axes=1)
-        return cls.of([Tally(groups, curve.map(spread), spread(plays))])
+        return cls.of([Tally(groups, curve.map(spread), spread(plays), outcomes)])

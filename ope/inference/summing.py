@@ -34,6 +34,11 @@ def _joined(first: Columns, second: Columns) -> Columns:
     return inline(lambda batch, trace, at: first(batch, trace, at) + second(batch, trace, at))
 
 
+def columns_of(estimators: tuple[str, ...], tuned: bool) -> Columns:
+    """The terms of them all, in turn."""
+    return reduce(_joined, (_columns(ESTIMATORS[name], tuned) for name in estimators))
+
+
 @cache
 def adder(estimators: tuple[str, ...], tuned: bool, main: bool) -> Callable[..., None]:
     """A pass that fills these estimators' columns from `first` on, once for each threshold.
@@ -41,7 +46,7 @@ def adder(estimators: tuple[str, ...], tuned: bool, main: bool) -> Callable[...,
     The main pass puts two columns ahead of them, the rows and the squared weights. It also fills
     the learning curve, if that is not empty, with the rows and their DR scores.
     """
-    columns = reduce(_joined, (_columns(ESTIMATORS[name], tuned) for name in estimators))
+    columns = columns_of(estimators, tuned)
 
     def add(
         sums: Floats, first: int, thresholds: Floats, curve: Floats, rows: Rows, trace: Trace

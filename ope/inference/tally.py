@@ -13,6 +13,7 @@ from ope.data import CLUSTERS, GROUPS
 from ope.estimators import ADAPTIVE, ESTIMATORS
 from ope.estimators.terms import PARTS, Terms
 from ope.inference.moments import Moments
+from ope.inference.outcomes import NO_GUESSES, Guesses, outcome_adder
 from ope.inference.summing import adder
 from ope.inference.unsupported import TERMS, add_deficient
 from ope.models.deficiency import Deficiency
@@ -34,9 +35,10 @@ class Tally(NamedTuple):
     groups: Moments  # segments × groups
     curve: Moments  # points × clusters
     plays: Floats  # points × actions
+    outcomes: Moments | None = None  # outcomes × segments × groups
 
     def merged(self, other: "Tally") -> "Tally":
-        return Tally(self.groups + other.groups, self.curve + other.curve, self.plays + other.plays)
+        return Tally._make(x if x is None else x + y for x, y in zip(self, other, strict=True))  # type: ignore[operator]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Scoring:
     actions: int
     deficiency: Deficiency | None = None  # if the log has such rows
     strays: bool = False  # whether a policy might choose an action that was never logged
+    outcomes: int = 0
+    outcome_estimator: str = "snips"
 
     @classmethod
     def of(
@@ -64,7 +68,7 @@ class Scoring:
         """Every term, for a row whose action the policy never takes, and where it expects 1."""
         found: dict[str, Any] = {"rows": 1.0, "weight²": 0.0}
         for name in (*MAIN, *self.others):
-            tuned = _is_tuned(name)
+            tuned = is_tuned(name)
             for level, threshold in enumerate(self.thresholds[: None if tuned else 1]):
                 terms = _unweighted(name, threshold)
                 label = f"{name}@{level}" if level else name
@@ -76,34 +80,47 @@ class Scoring:
 
     def tally(self) -> Tally:
         curve = Moments.zeros(["rows", "dr.score"], POINTS, CLUSTERS)
-        return Tally(self.moments(self.segments, GROUPS), curve, np.zeros((POINTS, self.actions)))
+        plays, outcomes = np.zeros((POINTS, self.actions)), None
+        if self.outcomes:
+            outcomes = Moments.zeros(self._outcome_terms, self.outcomes, self.segments, GROUPS)
+        return Tally(self.moments(self.segments, GROUPS), curve, plays, outcomes)
+
+    @property
+    def _of_outcomes(self) -> tuple[str, ...]:
+        """Support is read from the weights of snips."""
+        return tuple(dict.fromkeys(["snips", self.outcome_estimator]))
+
+    @property
+    def _outcome_terms(self) -> list[str]:
+        parts = {name: PARTS[len(_unweighted(name))] for name in self._of_outcomes}
+        return ["rows", "weight²", *(f"{name}.{part}" for name in parts for part in parts[name])]
 
     @property
     def bytes(self) -> int:
         """Of one tally."""
-        cells = len(self.unweighted) * self.segments * GROUPS
-        return 8 * (cells + POINTS * (2 * CLUSTERS + self.actions))
+        names = len(self.unweighted) + self.outcomes * len(self._outcome_terms)
+        return 8 * (names * self.segments * GROUPS + POINTS * (2 * CLUSTERS + self.actions))
 
-    def add(self, tally: Tally, rows: Rows, trace: Trace) -> None:
+    def add(self, tally: Tally, rows: Rows, trace: Trace, guesses: Guesses = NO_GUESSES) -> None:
         self.add_terms(tally.groups, rows, trace, tally.curve.table)
         if self.deficiency:
             add_deficient(tally.groups, self.deficiency, rows, trace)
+        if tally.outcomes:
+            outcome_adder(self._of_outcomes)(tally.outcomes.table, rows, trace, guesses)
         _count_actions(tally.plays, trace.point, trace.action)
 
     def add_terms(self, into: Moments, rows: Rows, trace: Trace, curve: Floats = _NO_CURVE) -> None:
         adder(MAIN, False, True)(into.table, 0, self.thresholds, curve, rows, trace)
         for name in self.others:
             first = next(i for i, term in enumerate(into.names) if term.startswith(f"{name}."))
-            thresholds = self.thresholds[: None if _is_tuned(name) else 1]
-            adder((name,), _is_tuned(name), False)(
-                into.table, first, thresholds, curve, rows, trace
-            )
+            thresholds = self.thresholds[: None if is_tuned(name) else 1]
+            adder((name,), is_tuned(name), False)(into.table, first, thresholds, curve, rows, trace)
 
 
 def _unweighted(estimator: str, threshold: float = np.inf) -> Terms:
     row: Any = SimpleNamespace(reward=0.0, propensity=1.0, predicted=0.0)
     trace: Any = SimpleNamespace(probability=0.0, expected=1.0, accepted=0.0)
-    return ESTIMATORS[estimator](row, trace, *[threshold] * _is_tuned(estimator))
+    return ESTIMATORS[estimator](row, trace, *[threshold] * is_tuned(estimator))
 
 
 @cache
@@ -113,7 +130,7 @@ def filling(estimator: str) -> str:
     return "model" if estimator == ADAPTIVE or any(terms) else "own" if terms[1:] else "zero"
 
 
-def _is_tuned(estimator: str) -> bool:
+def is_tuned(estimator: str) -> bool:
     return "threshold" in inspect.signature(ESTIMATORS[estimator]).parameters
 
 

@@ -16,3 +16,7 @@ def spelled(value: float, gap: float = 0.0) -> str:
         return f"{value:.{digits}g}"
     text = f"{value:,.{max(digits - 1 - size, 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text and not gap else text
+
+
+def signed(value: float, gap: float = 0.0) -> str:
+    return "+" * bool(value > 0) + spelled(value, gap)

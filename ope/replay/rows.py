@@ -28,6 +28,7 @@ class Rows(NamedTuple):
     few_models: Floats  # the same as actions × LANES, if it has no more rows than that; else empty
     cell: Codes  # where a row's terms are summed, among segments × groups
     weight: Floats  # of sampling; empty if there is none
+    outcomes: Floats  # rows × outcomes, which are scored and never learnt from
     rewards: Floats  # rows × actions in a simulation; else empty
     delay: Counts  # in steps
     context: Floats
@@ -47,6 +48,7 @@ def new_rows(records: NDArray[np.void], model: Floats, **given: Any) -> Rows:
         "few_models": few_models,
         "cell": np.zeros(0, dtype=np.int32),
         "weight": np.zeros(0),
+        "outcomes": np.zeros((0, 0)),
         "rewards": np.zeros((0, 1)),
         "delay": np.zeros(1, dtype=np.int64),
         "context": np.zeros((1, 0)),
@@ -63,6 +65,7 @@ def pack(batch: Batch, predictions: Predictions, **given: Any) -> Rows:
     _fill(records, *map(read_only, columns))
     cell = batch.group if batch.segment is None else batch.group + batch.segment * np.int32(GROUPS)
     extras = {"cell": cell, "weight": batch.weight, "available": batch.available}
+    extras["outcomes"] = batch.outcomes
     return new_rows(records, predictions.table, **extras | given)
 
 

@@ -19,6 +19,7 @@ GISTS = {
     "heavy-tails": "a few extreme rewards dominate",
     "late-rewards": "the last rows' rewards have not all arrived",
     "low-support": "there is too little data on what some policies would do",
+    "missing-outcome": "an outcome is missing in some rows",
     "model-based": "figures rest on a model alone",
     "no-interval": "the uncertainty of the figures cannot be measured",
     "no-support": "the logger never made some of the choices",

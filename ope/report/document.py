@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from ope.data import Log
-from ope.decisions.evidence import margin, objections
+from ope.decisions.evidence import objections
 from ope.decisions.findings import Answer, Findings
+from ope.decisions.gate import Gate
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.models import model_notes
-from ope.inference.estimate import Interval
 from ope.inference.rewards import effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
 from ope.models.reward import has_named_features
+from ope.report.effects import difference, effects, lift, named, outcomes, segments
 from ope.report.provenance import command_for, describe_log, describe_settings, describe_support
 from ope.runs.plan import Plan
 from ope.runs.splits import sample_rows
@@ -68,23 +69,23 @@ def _notes(log: Log, findings: Findings) -> Document:
 
 
 def build_document(source: Any, log: Log, findings: Findings) -> Document:
-    main, deployment, extrapolated, gate, _ = findings
+    main, deployment, extrapolated = findings.main, findings.deployment, findings.extrapolated
     plan, board = main.plan, main.board
     settings, entries, logged = plan.settings, board.entries, board.value(board.logged)
     document = {
         "schema_version": SCHEMA_VERSION,
-        "log": describe_log(log) | _named("logged_value", logged) | _notes(log, findings),
+        "log": describe_log(log) | named("logged_value", logged) | _notes(log, findings),
         "replay": _replay(plan, board),
         "policies": [_policy(entry) for entry in entries],
         "benchmark": {
             "name": board.benchmark.entry.title,
             "action": board.benchmark.action,
             "estimator": board.lead,
-            **_named("value", board.benchmark_value()),
+            **named("value", board.benchmark_value()),
         },
         "results": _results(board),
         "comparisons": _comparisons(board),
-        "lifts": _lifts(main, findings.caveats),
+        **_lifts(log, main, findings),
         "frozen": [_frozen(plan, board, entry) for entry in entries if entry.frozen],
         "extrapolated": _results(extrapolated) if extrapolated else [],
         "bounds": [
@@ -92,13 +93,12 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
             for entry in entries
             for method, (low, high) in entry.bounds.items()
         ],
-        "segments": [row for entry in entries for row in _segments(log, board, entry)],
         "curves": [_curve(log, board, entry) for entry in entries],
         "support": describe_support(plan.job.log, plan.survey),
         "tuning": [],
         "verdict": _verdict(main, findings.caveats),
-        "gate": gate and asdict(gate),
-        "deployment": deployment and _deployment(log, deployment, findings.caveats),
+        "gate": findings.gate and _gate(findings.gate),
+        "deployment": deployment and _deployment(log, deployment, findings),
         "warnings": describe_warnings(findings.warnings()),
         "settings": describe_settings(plan),
         "command": command_for("evaluate", source, settings),
@@ -106,17 +106,23 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
     return dict(plain(document))
 
 
-def _deployment(log: Log, answer: Answer, of_log: list[Caveat]) -> Document:
+def _gate(gate: Gate) -> Document:
+    document = asdict(gate)
+    for check in document["checks"]:
+        del check["multiple"]
+    return document
+
+
+def _deployment(log: Log, answer: Answer, findings: Findings) -> Document:
     board = answer.board
     return {
         "horizon": board.horizon,
         "seconds": _seconds(answer.plan),
         "results": _results(board),
-        "lifts": _lifts(answer, of_log),
+        **_lifts(log, answer, findings),
         "comparisons": _comparisons(board),
-        "segments": [row for entry in board.entries for row in _segments(log, board, entry)],
         "curves": [_curve(log, board, entry) for entry in board.entries],
-        "verdict": _verdict(answer, of_log),
+        "verdict": _verdict(answer, findings.caveats),
     }
 
 
@@ -136,14 +142,6 @@ def _seconds(plan: Plan) -> float | None:
     """How long the horizon lasts at the log's own rate of rows."""
     seconds = plan.survey.timeline.seconds
     return seconds and seconds * plan.job.horizon.steps / plan.traffic
-
-
-def _named(name: str, interval: Interval) -> Document:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
-
-
-def _difference(interval: Interval) -> Document:
-    return dict(zip(("difference", "low", "high"), interval, strict=True))
 
 
 def _replay(plan: Plan, board: Scoreboard) -> Document:
@@ -180,8 +178,8 @@ def _results(board: Scoreboard) -> list[Document]:
             "horizon": board.horizon,
             "accepted": entry.accepted,
             "ess": effective_rows(entry.summary.overall) or None,
-            **_named("value", board.value(board.of(entry, estimator))),
-            **_named("regret", board.regret(entry, estimator)),
+            **named("value", board.value(board.of(entry, estimator))),
+            **named("regret", board.regret(entry, estimator)),
             "method": entry.method,
         }
         for entry in board.entries
@@ -195,30 +193,20 @@ def _comparisons(board: Scoreboard) -> list[Document]:
             "policy": entry.title,
             "against": other.title,
             "estimator": name,
-            **_difference(board.difference(board.of(entry, name) - board.of(other, name))),
+            **difference(board.difference(board.of(entry, name) - board.of(other, name))),
         }
         for entry, other in itertools.combinations(board.entries, 2)
         for name in board.estimators
     ]
 
 
-def _lifts(answer: Answer, of_log: list[Caveat]) -> list[Document]:
-    blocked = bool(_blockers(answer, of_log))
-    return [_lift(answer.board, entry, blocked) for entry in answer.board.entries]
-
-
-def _lift(board: Scoreboard, entry: Entry, blocked: bool) -> Document:
-    lift = board.of(entry, board.lead) - board.logged
-    # As for the gate: the best of several policies is flattered by having been picked.
-    sure = any(gap.value > margin(gap, len(board.entries), [entry], board) for gap in (lift, -lift))
-    each_step = board.lift(lift)
+def _lifts(log: Log, answer: Answer, findings: Findings) -> Document:
+    board, blocked = answer.board, bool(_blockers(answer, findings.caveats))
     return {
-        "policy": entry.title,
-        "estimator": board.lead,
-        **_difference(each_step),
-        **_named("relative", board.relative(lift)),
-        **_named("total", each_step.times(board.horizon)),
-        "sure": sure and entry.has_interval and not blocked,
+        "lifts": [lift(board, entry, blocked) for entry in board.entries],
+        "outcomes": outcomes(answer, findings.caveats, blocked),
+        "segments": [row for entry in board.entries for row in segments(log, board, entry)],
+        "effects": effects(log, answer, findings.question),
     }
 
 
@@ -229,29 +217,8 @@ def _frozen(plan: Plan, board: Scoreboard, entry: Entry) -> Document:
         "estimator": board.lead,
         "after_steps": round(board.horizon * (1 - plan.job.holdout)),
         "rows": round(float(entry.frozen.total("rows"))),
-        **_named("value", board.value(board.frozen(entry))),
+        **named("value", board.value(board.frozen(entry))),
     }
-
-
-def _segments(log: Log, board: Scoreboard, entry: Entry) -> list[Document]:
-    if not log.segments:
-        return []
-    own = board.by_segment(entry)
-    logged = board.estimate(board.logger.segments, "snips")
-    # A policy is said to hurt only after allowing for how many segments were looked at.
-    worst_case = board.difference(board.gain(own - logged), len(log.segments))
-    columns = {
-        "segment": log.segments,
-        "rows": board.logger.segments.total("rows").round().astype(int),
-        "logged_value": logged.value,
-        **_named("value", board.value(own)),
-        **_difference(board.difference(own - logged)),
-        "hurts": worst_case.high < 0,
-    }
-    head = {"policy": entry.title, "estimator": board.lead}
-    return [
-        head | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-    ]
 
 
 def _curve(log: Log, board: Scoreboard, entry: Entry) -> Document:
@@ -263,7 +230,7 @@ def _curve(log: Log, board: Scoreboard, entry: Entry) -> Document:
     return {
         "policy": entry.title,
         "steps": steps,
-        **_named("value", value),
-        **_named("regret", regret),
+        **named("value", value),
+        **named("regret", regret),
         "shares": {log.actions[action]: shares[:, action].round(4) for action in shown},
     }

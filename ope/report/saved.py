@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
@@ -35,7 +35,7 @@ def _interval(name: str, kind: Any = Figure) -> dict[str, Any]:
     return dict.fromkeys([name, f"{name}_low", f"{name}_high"], kind)
 
 
-_VALUE, _REGRET = _interval("value"), _interval("regret")
+_VALUE, _REGRET, _RELATIVE = map(_interval, ("value", "regret", "relative"))
 _LIFT = {"policy": str, "difference": Figure, "low": Figure, "high": Figure}
 _RESULTS = _rows(
     policy=str,
@@ -53,13 +53,60 @@ _ANSWER = {
     "results": _RESULTS,
     "lifts": _rows(**_LIFT, **_later(**_interval("relative"), **_interval("total"), sure=bool)),
     "segments": _rows(
-        **_LIFT, segment=str, rows=Integer, logged_value=Figure, hurts=bool, **_VALUE
+        **_LIFT,
+        segment=str,
+        rows=Integer,
+        logged_value=Figure,
+        hurts=bool,
+        **_VALUE,
+        **_later(**_RELATIVE),
+    ),
+    **_later(
+        outcomes=_rows(
+            **_LIFT, **_VALUE, **_RELATIVE, outcome=str, logged_value=Figure, missing=Integer
+        ),
+        effects=_rows(
+            **_LIFT,
+            **_RELATIVE,
+            outcome=str,
+            segment=str | None,
+            against=str,
+            rows=Integer,
+            value=Figure,
+            reference_value=Figure,
+        ),
     ),
     "curves": _rows(policy=str, steps=list[Number], shares=dict[str, list[Figure]], **_CURVE),
     "verdict": _record(
         best=str | None, text=str, **_later(blocked_by=list[str], provided=list[str])
     ),
 }
+
+_STATUS = Literal["passed", "failed", "undecided"]
+_CHECKS = _rows(
+    name=str,
+    status=_STATUS,
+    text=str,
+    outcome=str,
+    side=str,
+    limit=Figure,
+    relative_limit=Figure,
+    rows_needed=Integer | None,
+    hurt=list[str],
+    too_small=list[str],
+)
+_GATE = _record(
+    passed=bool,
+    text=str,
+    **_later(
+        status=_STATUS,
+        checks=_CHECKS,
+        candidate=str | None,
+        against=str,
+        blocked_by=list[str],
+        more_rows=Integer | None,
+    ),
+)
 
 # What the views read; other fields are kept as they are.
 _REPORT = _record(
@@ -95,7 +142,7 @@ _REPORT = _record(
         actions=_rows(action=str, rows=Integer, events=Integer, ess=Figure, mean_reward=Figure),
     ),
     tuning=_rows(policy=str, value=Figure, chosen=bool),
-    gate=_record(passed=bool, text=str) | None,
+    gate=_GATE | None,
     warnings=_rows(code=str, policy=str | None, message=str, **_later(scope=str | None)),
     settings=_record(
         confidence=Number,

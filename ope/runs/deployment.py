@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ope.inference.scoreboard import FEWEST_REPLICATES, Benchmark, Entry, Scoreboard
 from ope.inference.summary import Summary
 from ope.models.reward import Fitting, has_named_features
@@ -52,6 +54,7 @@ def deploy_learners(plan: Plan, workers: Threads, extrapolating: bool = False) -
     entries = []
     for index, (learner, method) in enumerate(zip(plan.learners, methods, strict=True)):
         blind = method == "model" and is_blind(plan, learner, extrapolating)
+        *scores, apart = zip(*(split[index] for split in splits), strict=True)
         held_out, in_sample = (
             Entry(
                 deployments[index].learner,
@@ -62,8 +65,9 @@ def deploy_learners(plan: Plan, workers: Threads, extrapolating: bool = False) -
                 if job.holdout
                 else None,
                 varied=varied and not blind,
+                apart=np.square(apart).mean(axis=0),
             )
-            for outcomes in zip(*(split[index] for split in splits), strict=True)
+            for outcomes in scores
         )
         plays = held_out.summary.plays.sum(axis=(0, 1))
         unlogged = float(plays[job.unlogged].sum() / max(plays.sum(), 1))

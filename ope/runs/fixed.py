@@ -10,6 +10,7 @@ from ope.data import FOLDS, GROUPS, Batch
 from ope.data.plan import in_row_order
 from ope.inference.bounds import Grid
 from ope.inference.moments import Moments
+from ope.inference.outcomes import NO_GUESSES, Guesses, add_logged_outcomes
 from ope.inference.tally import Tally, count_probabilities
 from ope.inference.unsupported import add_deficient, add_unlogged
 from ope.models.reward import MeanModel
@@ -30,6 +31,7 @@ class FixedPass(NamedTuple):
     unlogged: Floats  # for each rule, its choices of actions that were never logged
     contenders: Moments  # contenders × groups: the terms of always playing one action
     logger: Moments  # segments × groups
+    logged_outcomes: Moments  # outcomes × segments × groups
 
     def merged(self, other: "FixedPass") -> "FixedPass":
         tallies = list(map(Tally.merged, self.tallies, other.tallies))
@@ -46,6 +48,7 @@ def score_part(
         np.zeros(len(rules)),
         scoring.moments(len(contenders), GROUPS),
         Moments.zeros(["rows", "reward"], scoring.segments, GROUPS),
+        Moments.zeros(["rows", "reward"], scoring.outcomes, scoring.segments, GROUPS),
     )
     expected = np.zeros((len(contenders), GROUPS))  # what the model expects of each contender
     columns = [column for rule in rules for column in rule.columns]
@@ -56,6 +59,8 @@ def score_part(
         for batch in (whole.take(slice(at, at + step)) for at in range(0, len(whole), step)):
             rows = pack(batch, job.model.predict(batch))
             _add_logged(found.logger.table, rows)
+            if scoring.outcomes:
+                add_logged_outcomes(found.logged_outcomes.table, rows)
             _score_rules(job, rules, grid, batch, rows, found)
             _score_contenders(job, contenders, batch, rows, found.contenders)
             for index, action in enumerate(contenders if job.model.contextual else ()):
@@ -76,10 +81,15 @@ def _score_rules(
 ) -> None:
     point, deficiency = job.ordering.period(batch), job.scoring.deficiency
     counted = np.flatnonzero(deficiency.rows(batch) if deficiency else []).astype(np.int32)
+    modelled = [pack(batch, model.predict(batch)) for model in job.outcome_models]
+    predicted = np.array([each.records["predicted"] for each in modelled])
     for index, (rule, tally) in enumerate(zip(rules, found.tallies, strict=True)):
         choices = rule.choose(batch)
         trace = trace_fixed(choices, rows, point)
-        job.scoring.add(tally, rows, trace)
+        expected = np.array([trace_fixed(choices, each, point).expected for each in modelled])
+        job.scoring.add(
+            tally, rows, trace, Guesses(predicted, expected) if modelled else NO_GUESSES
+        )
         if choices.ndim == 2:
             count_probabilities(tally.plays, point, choices)
         if job.scoring.strays:

@@ -60,6 +60,7 @@ class Job:
     contextual: bool  # whether any learner reads features
     holdout: float
     seed: int
+    outcome_models: tuple[RewardModel, ...] = ()  # if the outcomes' estimator reads one
 
     def rng(self, *stream: int) -> np.random.Generator:
         """Every random stream comes from the seed and its place in the run, never from a thread."""

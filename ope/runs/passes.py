@@ -9,6 +9,7 @@ from ope.inference.steering import Steering
 from ope.inference.summary import ACCEPTED, Summary
 from ope.policies.fixed.rules import Uniform
 from ope.runs.deployment import deploy_learners
+from ope.runs.outcomes import outcome_board
 from ope.runs.plan import Plan
 from ope.runs.standing import score_fixed
 from ope.runs.workers import Threads
@@ -44,6 +45,14 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
         estimators=tuple(settings.estimators),
         confidence=settings.confidence,
     )
+
+
+def outcome_boards(plan: Plan, board: Scoreboard) -> dict[str, Scoreboard]:
+    estimator = plan.job.scoring.outcome_estimator
+    return {
+        metric.name: outcome_board(board, metric, index, estimator)
+        for index, metric in enumerate(plan.metrics)
+    }
 
 
 def _replay(plan: Plan, workers: Threads) -> list[Entry]:

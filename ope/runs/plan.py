@@ -6,7 +6,8 @@ import numpy as np
 
 from ope.data import GROUPS, Batch, Log
 from ope.errors import SettingError
-from ope.inference.tally import Scoring
+from ope.inference.scoreboard import leading
+from ope.inference.tally import Scoring, filling
 from ope.models.deficiency import Deficiency
 from ope.models.reward import fit_reward_model
 from ope.models.survey import Survey, survey
@@ -19,6 +20,7 @@ from ope.replay.agent import Deployment, check_memory
 from ope.replay.horizon import Horizon, beyond_replay, choose_horizon, exact_steps, steps_asked
 from ope.replay.orders import Ordering
 from ope.runs.job import Delays, Job
+from ope.runs.outcomes import Metric, outcome_estimator
 from ope.settings.horizon import EXACT, LOG
 from ope.settings.run import Settings
 
@@ -33,6 +35,7 @@ class Plan:
     setup: Setup
     drifts: bool  # whether the rewards were found to change over time
     thinning: float = 1.0  # rows of traffic for each of the log's, which may be a part of one
+    metrics: tuple[Metric, ...] = ()  # the outcomes
 
     @property
     def learners(self) -> list[Learner]:
@@ -103,6 +106,9 @@ def make_plan(
     free = [x for x in (*policies, benchmark) if not isinstance(x, str | Learner | Uniform | Fixed)]
     deficiency = Deficiency.of(log) if surveyed.deficient else None
     scoring = replace(scoring, deficiency=deficiency, strays=bool(len(unlogged) or free))
+    metrics = tuple(Metric.of(log, surveyed, at) for at in range(len(log.options.outcomes)))
+    scorer = outcome_estimator(leading(settings.estimators), bool(learners), log)
+    scoring = replace(scoring, outcomes=len(metrics), outcome_estimator=scorer)
     if learners:
         deployments = [Deployment.of(x, setup, delays.longest, settings.batch) for x in learners]
         copies = (settings.replicates if horizon.replayed else 1) * (2 if settings.holdout else 1)
@@ -125,8 +131,13 @@ def make_plan(
         contextual=reads_features,
         holdout=settings.holdout,
         seed=settings.seed,
+        outcome_models=tuple(
+            each.fit(settings.reward_model, settings.seed)
+            for each in metrics
+            if filling(scorer) == "model"
+        ),
     )
-    return Plan(job, surveyed, settings, policies, benchmark, setup, drifts, thinning)
+    return Plan(job, surveyed, settings, policies, benchmark, setup, drifts, thinning, metrics)
 
 
 def _horizon(

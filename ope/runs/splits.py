@@ -9,10 +9,11 @@ from numpy.random import Generator
 
 from ope.data import CLUSTERS, FOLDS, GROUPS, Log
 from ope.inference.moments import Moments
+from ope.inference.summary import WEIGHT, WEIGHTED_REWARD
 from ope.inference.tally import Tally
 from ope.models.reward import Fitting
 from ope.models.windows import find_windows
-from ope.numerics.arrays import Mask
+from ope.numerics.arrays import Floats, Mask
 from ope.replay.agent import Deployment
 from ope.replay.environment import Environment
 from ope.replay.resampled import Half, by_action, by_rejection
@@ -42,6 +43,7 @@ class Scores(NamedTuple):
 
     held_out: Outcome
     in_sample: Outcome
+    apart: Floats  # half the gap between the two runs' values of each outcome
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,11 @@ class Splits:
         first[job.rng(SPLITTING, number + 1).permutation(self.clusters)[::2]] = True
         one, other = (self._learn(own, 2 * number + at) for at, own in enumerate((first, ~first)))
         return [
-            Scores(_spliced(first, second, own), _spliced(first, own, second))
+            Scores(
+                _spliced(first, second, own),
+                _spliced(first, own, second),
+                (_outcomes(own) - _outcomes(second)) / 2,
+            )
             for own, second in zip(one, other, strict=True)
         ]
 
@@ -119,6 +125,13 @@ class Splits:
         return by_rejection(half, rng) if rejects else by_action(half, rng)
 
 
+def _outcomes(run: Outcome) -> Floats:
+    if (sums := run.learning.outcomes) is None:
+        return np.zeros(0)
+    weight, total = (sums[name].sum(axis=(1, 2)) for name in (WEIGHT, WEIGHTED_REWARD))
+    return total / np.where(weight > 0, weight, np.nan)
+
+
 def _spliced(first: Mask, inside: Outcome, outside: Outcome) -> Outcome:
     """One run's sums for the clusters of the first half, and the other run's for the rest."""
 
@@ -130,6 +143,7 @@ def _spliced(first: Mask, inside: Outcome, outside: Outcome) -> Outcome:
             splice(one.groups, other.groups, GROUPS),
             splice(one.curve, other.curve, CLUSTERS),
             (one.plays + other.plays) / 2,
+            one.outcomes and other.outcomes and splice(one.outcomes, other.outcomes, GROUPS),
         )
         for one, other in zip(inside, outside, strict=True)
     )

@@ -77,7 +77,7 @@ def score_fixed(
     entries: list[tuple[Policy, Entry]] = [
         (policy, entry(i, policy)) for i, policy in enumerate(policies)
     ]
-    logger, benchmark = _logger(plan, sums.logger), None
+    logger, benchmark = _logger(plan, sums), None
     if name == "logged":
         benchmark = Benchmark(Entry(Policy(label="logged"), logger))
     elif isinstance(name, str):
@@ -93,11 +93,15 @@ def score_fixed(
     return entries, benchmark, logger
 
 
-def _logger(plan: Plan, sums: Moments) -> Summary:
+def _logger(plan: Plan, sums: FixedPass) -> Summary:
     """The logger as a fixed policy whose weights are all 1."""
-    rows = dict.fromkeys(["rows", WEIGHT, "weight²"], sums["rows"])
-    rewards = dict.fromkeys([WEIGHTED_REWARD, "dr.score"], sums["reward"])
-    return Summary.of_fixed(_untimed(plan, Moments.of(rows | rewards)))
+
+    def terms(own: Moments) -> Moments:
+        rows = dict.fromkeys(["rows", WEIGHT, "weight²"], own["rows"])
+        return Moments.of(rows | dict.fromkeys([WEIGHTED_REWARD, "dr.score"], own["reward"]))
+
+    outcomes = terms(sums.logged_outcomes) if plan.metrics else None
+    return Summary.of_fixed(_untimed(plan, terms(sums.logger))._replace(outcomes=outcomes))
 
 
 def _untimed(plan: Plan, groups: Moments) -> Tally:

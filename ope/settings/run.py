@@ -187,7 +187,13 @@ class Settings(LogOptions):
     def limits(self) -> list[Guardrail]:
         return [Guardrail.parse(each) for each in dict.fromkeys(map(str, self.guardrails))]
 
-    def lift_over(self, logged_value: float) -> float:
+    @property
+    def required_lift(self) -> tuple[float, bool]:
+        """The amount, and whether it is a share of the reference's value."""
+        text = str(self.require_lift or 0).strip()
+        return (float(text[:-1]) / 100, True) if text.endswith("%") else (float(text), False)
+
+    def lift_over(self, reference: float) -> float:
         """The required lift in the reward's units."""
-        text = str(self.require_lift).strip()
-        return float(text[:-1]) / 100 * abs(logged_value) if text.endswith("%") else float(text)
+        amount, relative = self.required_lift
+        return amount * abs(reference) if relative else amount

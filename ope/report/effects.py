@@ -1,0 +1,110 @@
+"""The document's paired lifts: overall, by outcome and by segment."""
+
+from typing import Any
+
+import numpy as np
+
+from ope.data import Log
+from ope.decisions.evidence import margin
+from ope.decisions.findings import Answer
+from ope.decisions.question import Question
+from ope.diagnostics.caveat import Caveat
+from ope.inference.bracket import Figure
+from ope.inference.estimate import Interval
+from ope.inference.scoreboard import Entry, Scoreboard
+
+Row = dict[str, Any]
+
+
+def named(name: str, interval: Interval) -> Row:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
+
+
+def difference(interval: Interval) -> Row:
+    return dict(zip(("difference", "low", "high"), interval, strict=True))
+
+
+def lift(board: Scoreboard, entry: Entry, blocked: bool) -> Row:
+    own = board.of(entry, board.lead)
+    gain = own - board.logged
+    # As for the gate: the best of several policies is flattered by having been picked.
+    sure = any(gap.value > margin(gap, len(board.entries), [entry], board) for gap in (gain, -gain))
+    each_step = board.lift(gain)
+    return {
+        "policy": entry.title,
+        "estimator": board.lead,
+        **difference(each_step),
+        **named("relative", board.relative(own, board.logged)),
+        **named("total", each_step.times(board.horizon)),
+        "sure": sure and entry.has_interval and not blocked,
+    }
+
+
+def outcomes(answer: Answer, caveats: list[Caveat], blocked: bool) -> list[Row]:
+    unsettled = {each.unsettles for each in caveats}
+    return [
+        {"outcome": metric.name, "policy": entry.title, "estimator": board.lead}
+        | {"logged_value": board.logged.value}
+        | named("value", board.value(board.of(entry, board.lead)))
+        | lift(board, entry, blocked or metric.name in unsettled)
+        | {"missing": metric.missing}
+        for metric, board in zip(answer.plan.metrics, answer.outcomes.values(), strict=True)
+        for entry in board.entries
+    ]
+
+
+def segments(log: Log, board: Scoreboard, entry: Entry) -> list[Row]:
+    if not log.segments:
+        return []
+    own, logged = board.by_segment(entry), board.logged_by_segment
+    # A policy is said to hurt only after allowing for how many segments were looked at.
+    worst_case = board.difference(board.gain(own - logged), len(log.segments))
+    columns = {
+        "segment": log.segments,
+        "rows": _rows(board),
+        "logged_value": logged.value,
+        **named("value", board.value(own)),
+        **difference(board.difference(own - logged)),
+        "hurts": worst_case.high < 0,
+        **named("relative", board.relative(own, logged)),
+    }
+    return _by_row({"policy": entry.title, "estimator": board.lead}, columns)
+
+
+def effects(log: Log, answer: Answer, question: Question) -> list[Row]:
+    if not (answer.outcomes or log.segments or question.candidate):
+        return []
+    reward, found = str(log.options.reward), []
+    boards = {reward: answer.board} | {x: y for x, y in answer.outcomes.items() if x != reward}
+    for outcome, board in boards.items():
+        for entry in question.entries(board):
+            head = {"outcome": outcome, "segment": None, "policy": entry.title}
+            head["against"] = question.reference_name
+            overall = _effect(board, board.of(entry, board.lead), question.reference(board))
+            found.append(
+                head | {"rows": round(float(board.logger.overall.total("rows")))} | overall
+            )
+            if log.segments:
+                own, reference = board.by_segment(entry), question.reference_by_segment(board)
+                columns = {"segment": log.segments, "rows": _rows(board)}
+                found += _by_row(head, columns | _effect(board, own, reference))
+    return found
+
+
+def _effect(board: Scoreboard, own: Figure, reference: Figure) -> Row:
+    return {
+        "value": board.value(own).value,
+        "reference_value": board.value(reference).value,
+        **difference(board.difference(own - reference)),
+        **named("relative", board.relative(own, reference)),
+    }
+
+
+def _rows(board: Scoreboard) -> Any:
+    return np.round(board.logger.segments.total("rows")).astype(int)
+
+
+def _by_row(head: Row, columns: Row) -> list[Row]:
+    return [
+        head | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+    ]
