@@ -50,7 +50,7 @@ class Question:
             each._replace(column=find_column(each.column, outcomes, "--guardrail"))
             for each in settings.limits
         )
-        return cls(candidate.title, reference and reference.title, guardrails)
+        return cls(candidate.title, reference.title if reference else None, guardrails)
 
     @property
     def reference_name(self) -> str:

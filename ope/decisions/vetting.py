@@ -29,12 +29,12 @@ def require_bases(
 ) -> None:
     for outcome, given, example in _shares(question, plan):
         own = board if outcome is None else outcomes[outcome]
-        value, low, high = question.reference(own).interval(own.confidence)
+        value, low, high = map(float, question.reference(own).interval(own.confidence))
         if low <= 0 <= high or abs(value) <= own.rewards.rounding:
             raise SettingError(
                 f"{given} is a share of the value of '{outcome or plan.job.log.options.reward}' "
                 f"under {question.reference_name}, and that cannot be told from zero: "
-                f"{spelled(float(value))}. Give an amount in the column's units, as in {example}."
+                f"{spelled(value)}. Give an amount in the column's units, as in {example}."
             )
 
 

@@ -10,7 +10,7 @@ from ope.data.labels import label_codes
 from ope.data.names import quoted
 from ope.data.values import cells, is_list, is_text, numbers
 from ope.diagnostics.balance import Balance
-from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.caveat import SEGMENTS, Caveat
 from ope.diagnostics.propensity import has_logged_propensity
 from ope.diagnostics.restating import Restating
 from ope.diagnostics.significance import FALSE_ALARMS
@@ -69,7 +69,7 @@ def check_segments(log: Log, weighable: bool = True) -> list[Caveat]:
         f"({reason}). Their figures then mislead; the overall ones stand. Choose another --by."
         for column, reason in suspects.items()
     ]
-    return [Caveat("suspect-feature", message) for message in messages]
+    return [Caveat("suspect-feature", message, unsettles=SEGMENTS) for message in messages]
 
 
 def _suspects(log: Log, columns: dict[str, pl.Series], weighable: bool) -> dict[str, str]:
