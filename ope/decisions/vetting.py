@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ope.decisions.question import Question
+from ope.diagnostics.support import has_few_events
 from ope.errors import SettingError
-from ope.inference.scoreboard import Scoreboard
+from ope.inference.scoreboard import Entry, Scoreboard
 from ope.numerics.digits import spelled
-from ope.policies.base import Learner
+from ope.policies.base import Learner, Policy
 from ope.runs.passes import outcome_boards, run_passes
 from ope.runs.plan import Plan
 from ope.runs.workers import Threads
@@ -30,7 +31,11 @@ def require_bases(
     for outcome, given, example in _shares(question, plan):
         own = board if outcome is None else outcomes[outcome]
         value, low, high = map(float, question.reference(own).interval(own.confidence))
-        if low <= 0 <= high or abs(value) <= own.rewards.rounding:
+        # One large value can take the interval to 0, though values of one sign cannot average it.
+        entry = question.incumbent(own) or Entry(Policy(), own.logger)
+        signed = own.rewards.extremes[0] >= 0 or own.rewards.extremes[1] <= 0
+        plain = signed and not has_few_events(entry, own)
+        if (low <= 0 <= high and not plain) or abs(value) <= own.rewards.rounding:
             raise SettingError(
                 f"{given} is a share of the value of '{outcome or plan.job.log.options.reward}' "
                 f"under {question.reference_name}, and that cannot be told from zero: "

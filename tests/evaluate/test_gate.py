@@ -168,6 +168,11 @@ def test_a_bad_question_is_refused_before_any_replay(options, message, monkeypat
         gate(LOG[:2000], [*POLICIES, "ucb1"], **options)
 
 
+def test_a_long_tail_does_not_make_a_positive_reference_zero():
+    spend = np.where(np.arange(len(LOG)) == LOG["action"].index_of("a"), 1e6, LOG["half"])
+    assert gate(LOG.with_columns(spend=spend), guardrails="spend>=-10%")["status"] == "undecided"
+
+
 def test_a_config_file_holds_the_whole_question(write):
     text = 'candidate = "new"\nagainst = "old"\nguardrail = ["fee<=+10%"]\noutcome = "debt"'
     report = report_on(candidate=None, against=None, config=write(text, "job.toml"))
