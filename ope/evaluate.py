@@ -8,6 +8,7 @@ from ope.data import open_log
 from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import hold_gate
 from ope.decisions.question import Question
+from ope.decisions.sensitivity import bound_confounding, require_fixed_policy, require_propensities
 from ope.decisions.vetting import require_bases, vet_early
 from ope.diagnostics.examine import Examined, examine
 from ope.diagnostics.models import check_models
@@ -33,11 +34,13 @@ def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **option
     """
     request = Request.of(source, {"policies": policies, **options})
     settings = request.settings
+    require_fixed_policy(request)
     inputs = check_outputs(request.source, settings)
     with (
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(request.source, settings, settings.seed) as log,
     ):
+        require_propensities(request, log)
         request.require_columns(log)
         document = assess(request, examine(log, settings, request.learns), workers)
     return deliver(Report(document, inputs), settings)
@@ -65,5 +68,6 @@ def assess(
     gate = hold_gate(question, board, main.outcomes, caveats + main.caveats, settings, log)
     extrapolated = extrapolate(plan, workers, board)
     reach = check_reach(plan, deployed=deployment is not None)
-    findings = Findings(main, deployment, extrapolated, question, gate, caveats + reach)
+    bounded = bound_confounding(question, plan, workers, board, caveats + main.caveats)
+    findings = Findings(main, deployment, extrapolated, question, gate, caveats + reach, bounded)
     return build_document(request.source, log, findings)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ope.data import open_log
+from ope.decisions.sensitivity import require_fixed_policy, require_propensities
 from ope.diagnostics.examine import Examined, examine
 from ope.errors import SettingError
 from ope.evaluate import assess
@@ -37,11 +38,13 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         raise SettingError("There is nothing to tune. Give a grid: --policy 'ucb:c=0.1|0.5|1'")
     points = _distinct(point for grid in grids for point in grid)
     request = Request.checked(source, settings, points)
+    require_fixed_policy(request)
     inputs = check_outputs(source, settings)
     with (
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(source, settings, settings.seed) as log,
     ):
+        require_propensities(request, log)
         request.require_columns(log)
         log, surveyed, caveats = whole = examine(log, settings)
         choosing, reporting = halves(log)

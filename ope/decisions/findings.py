@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ope.decisions.gate import Gate
 from ope.decisions.question import Question
+from ope.decisions.sensitivity import Sensitivity
 from ope.decisions.verdict import Verdict, judge
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.replays import check_results
@@ -38,6 +39,7 @@ class Findings(NamedTuple):
     question: Question
     gate: Gate | None
     caveats: list[Caveat]  # that concern no one horizon
+    sensitivity: list[Sensitivity]
 
     def warnings(self) -> list[Caveat]:
         """Each once, and marked where it concerns one answer of two."""

@@ -51,7 +51,7 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     copies = check_duplicates(log, glance)
     if log.options.propensity == "estimate":
         log, fit = estimate_propensities(log, settings.seed)
-        caveats += describe_estimate(fit)
+        caveats += describe_estimate(fit, settings.sensitivity is not None)
         glance = glance_at(log)
     clustered = [] if copies else clustered_columns(log, glance)
     del glance

@@ -102,8 +102,10 @@ def _beyond_rounding(weights: Floats, offered: Floats) -> Floats:
     return np.maximum(np.abs(weights - offered) - TOLERANCE * offered, 0)
 
 
-def describe_estimate(fit: "PropensityFit") -> list[Caveat]:
-    message = f"The propensities are estimates ({fit.description}). "
+def describe_estimate(fit: "PropensityFit", bounded: bool = False) -> list[Caveat]:
+    """`bounded` is whether --sensitivity was given."""
+    hint = "" if bounded else "; --sensitivity 1.5 shows what a hidden cause could change"
+    message = f"The propensities are estimates ({fit.description}){hint}. "
     deterministic, provided = fit.ruled_out > RULED_OUT, None
     if deterministic:
         message += (

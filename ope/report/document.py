@@ -88,6 +88,7 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
         **_lifts(log, main, findings),
         "frozen": [_frozen(plan, board, entry) for entry in entries if entry.frozen],
         "extrapolated": _results(extrapolated) if extrapolated else [],
+        "sensitivity": [asdict(each) for each in findings.sensitivity],
         "bounds": [
             {"policy": entry.title, "method": method, "value_low": low, "value_high": high}
             for entry in entries

@@ -107,6 +107,17 @@ _GATE = _record(
         more_rows=Integer | None,
     ),
 )
+_SENSITIVITY = _rows(
+    policy=str,
+    against=str,
+    factor=Number,
+    finding=str | None,
+    sure=bool,
+    breaks_at=Figure,
+    unsupported=Figure,
+    **dict.fromkeys(["value_low", "value_high", "low", "high"], Figure),
+    **dict.fromkeys(["interval_low", "interval_high"], Figure),
+)
 
 # What the views read; other fields are kept as they are.
 _REPORT = _record(
@@ -153,6 +164,7 @@ _REPORT = _record(
         version=str,
     ),
     command=str,
+    **_later(sensitivity=_SENSITIVITY),
     **_later(deployment=_record(horizon=Integer, **_SECONDS, **_ANSWER) | None),
 )
 

@@ -6,7 +6,7 @@ from itertools import compress
 from typing import Any
 
 from ope.errors import listing
-from ope.report import horizons
+from ope.report import horizons, sensitivity
 from ope.report.outline import Pairs, Section, Table
 from ope.report.words import DASH, Style, count, estimate, percent, phrase, style_for
 
@@ -256,6 +256,7 @@ OPTIONAL: dict[str, Callable[[Row, list[Row]], Section]] = {
     "frozen": _frozen,
     "extrapolated": _extrapolated,
     "bounds": _bounds,
+    "sensitivity": sensitivity.section,
     "segments": _segments,
     "tuning": _tuning,
 }
@@ -263,7 +264,7 @@ BY_HORIZON = ("frozen", "segments")  # the others are the same for both answers
 
 
 def optional(document: Row, keys: Iterable[str] = OPTIONAL) -> list[Section]:
-    return [OPTIONAL[key](document, document[key]) for key in keys if document[key]]
+    return [OPTIONAL[key](document, document[key]) for key in keys if document.get(key)]
 
 
 def action_table(support: Row) -> Table:

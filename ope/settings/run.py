@@ -43,6 +43,8 @@ ModelChoice = Annotated[Any, Meta(description=_MODELS), _model]
 _is_scheduler = kinds.such_that(lambda value: isinstance(value, str) or hasattr(value, "nthreads"))
 Scheduler = Annotated[Any, Meta(description="an address, 'local' or a Dask client"), _is_scheduler]
 PolicyLabel = Annotated[str, Meta(description="a policy's label")]
+_FACTOR = "a number, 1 or more, as in --sensitivity 1.5"
+OddsFactor = Annotated[float, Meta(ge=1, description=_FACTOR), kinds.number]
 Lift = Annotated[Any, Meta(description="like 0.01 or 5%"), _lift]
 
 
@@ -105,6 +107,13 @@ class Settings(LogOptions):
     )
     require_no_harm: kinds.Switch = option(
         False, "No segment of --by may be surely worse than the reference.", DECISION
+    )
+    sensitivity: OddsFactor | None = option(
+        None,
+        "Bound fixed policies' values and lifts, were the propensities' odds wrong by up to this "
+        "factor, such as 1.5.",
+        DECISION,
+        "LAMBDA",
     )
 
     horizon: AskedHorizon | None = option(

@@ -37,7 +37,11 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"horizon": "2x"}, {"order": "shuffle", "features": "x*", "warm_start": 0.1, "delay": 5}],
+    [
+        {},
+        {"horizon": "2x"},
+        {"order": "shuffle", "features": "x*", "warm_start": 0.1, "delay": 5, "sensitivity": 2},
+    ],
 )
 def test_the_numbers_are_those_of_a_local_run(client, folder, options):
     assert run(folder, scheduler=client, **options) == run(folder, **options)
