@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from ope.data.action_table import action_rows
+from ope.data.breakdown import Factor, spell_factors
 from ope.data.log import Log
 from ope.data.opening import open_log
 from ope.data.roles import is_none, role_columns
@@ -105,12 +106,14 @@ def _frames(log: Log, names: dict[str, str]) -> Iterator[pl.DataFrame]:
 def _metadata(log: Log, names: dict[str, str]) -> dict[str, str]:
     options = {name: getattr(log.options, name) for name in OPTIONS}
     options |= {role: names[column] for role, column in role_columns(log.options).items()}
+    factors = [Factor(names[column], bins) for column, bins in log.factors]
+    options["by"] = spell_factors(factors, list(names.values()))
     options["time"] = options["time"] or "none"
     if log.has_propensity:
         options["propensity"] = "propensity"
     if log.features_named:
         options["features"] = [names[column] for column in log.features] or "none"
-    notes = []
+    notes = [f"Only the rows {log.window} were converted."] if log.window else []
     if log.dropped:
         notes.append(f"{log.dropped:,} row(s) were dropped in conversion: {log.dropped_reason}.")
     if log.duplicates:

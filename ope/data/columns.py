@@ -1,6 +1,6 @@
 """The source's role columns become the log's own, with fixed names and types.
 
-action, segment, group      Int32; −1 where the cell is missing
+action, group               Int32; −1 where the cell is missing
 reward, propensity, weight  Float64; NaN where the cell is no number
 time, reward_time           Float64; the latter is null where it is blank
 available                   List(Int32)
@@ -25,7 +25,7 @@ from ope.data.times import Clock, find_clock, time_of_day
 from ope.data.values import blank, cells, numbers
 from ope.errors import LimitError
 from ope.io.source import Source
-from ope.limits import MAX_ACTIONS, MAX_SEGMENTS
+from ope.limits import MAX_ACTIONS
 from ope.numerics.arrays import Codes
 from ope.settings.columns import LogOptions
 
@@ -41,7 +41,6 @@ class RoleColumns:
     uniform: bool
     seed: int
     actions: dict[str, int] = field(default_factory=dict)
-    segments: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Source, options: LogOptions, seed: int) -> Self:
@@ -81,9 +80,6 @@ class RoleColumns:
             )
         if "unit" in series:
             own["group"] = spread_labels(series["unit"], self.seed, GROUPS)
-        if "by" in series:
-            own["segment"] = label_codes(series["by"], self.segments)
-            check_segments(len(self.segments), self.names["by"])
         if "available" in series:
             code = partial(self._action_codes, role="available")
             if self.mask:
@@ -112,11 +108,3 @@ class RoleColumns:
                 f"column with --{role}; otherwise group the actions first, with --sql."
             )
         return codes
-
-
-def check_segments(segments: int, column: str) -> None:
-    if segments > MAX_SEGMENTS:
-        raise LimitError(
-            f"Column '{column}' has more than {MAX_SEGMENTS} values, which is the limit for --by. "
-            "Choose a coarser column, or make one with --sql."
-        )

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ope.data.batch import Batch
+from ope.data.breakdown import Factor
 from ope.data.features import Context, Encoding, Features
 from ope.data.labels import look_up
 from ope.data.names import find_columns
@@ -45,6 +46,8 @@ class Log:
     has_reward_time: bool
     weighted: bool
     segments: tuple[str, ...]
+    factors: tuple[Factor, ...]  # the columns that the segments come from
+    window: str | None  # --since and --until as they were understood
     dropped: int
     dropped_reason: str
     duplicates: int  # rows left out by --drop-duplicates, which `dropped` does not count

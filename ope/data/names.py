@@ -74,6 +74,10 @@ def find_column(name: str, columns: Sequence[str], flag: str) -> str:
     return found[0]
 
 
+def is_column(name: str, columns: Sequence[str]) -> bool:
+    return bool(_named(name, columns))
+
+
 def split_patterns(patterns: str | Sequence[str], columns: Sequence[str]) -> list[str]:
     """Comma-separated names as a list. A column whose own name has a comma stays whole."""
     if not isinstance(patterns, str):

@@ -14,6 +14,7 @@ from ope.data.names import label_test
 from ope.data.roles import is_none, resolve, role_columns
 from ope.data.table import Table
 from ope.data.times import span
+from ope.data.window import cut_to_window
 from ope.errors import LimitError, LogError, listing
 from ope.io.failures import excerpt
 from ope.io.opening import open_source
@@ -37,15 +38,21 @@ def open_log(
     with ExitStack() as on_failure:
         source = on_failure.enter_context(closing(open_source(source, options, is_row)))
         options, notes = resolve(source, options)
+        rows = source.rows
+        options, window = cut_to_window(source, options)
+        if window:
+            notes.insert(0, f"The window {window} holds {source.rows:,} of the {rows:,} rows.")
         table = Table(source, options, seed, on_failure.enter_context(Scratch()))
         _check_whole(table, options)
-        log = _log(table, options, [*source.notes, *notes, *table.notes])
+        log = _log(table, options, window, [*source.notes, *notes, *table.notes])
         on_failure.pop_all()
     return log
 
 
 def _check_whole(table: Table, options: LogOptions) -> None:
     name, ranges = table.source.name, table.ranges
+    if options.since is not None or options.until is not None:
+        name += " in the window"
     if not table.rows:
         raise LogError(f"No row of {name} is valid: {table.dropped.reason}. Correct the log.")
     if len(table.actions) < 2:
@@ -69,7 +76,7 @@ def _check_whole(table: Table, options: LogOptions) -> None:
         )
 
 
-def _log(table: Table, options: LogOptions, notes: list[str]) -> Log:
+def _log(table: Table, options: LogOptions, window: str | None, notes: list[str]) -> Log:
     ranges = table.ranges
     side = ActionTable(np.empty((len(table.actions), 0)))
     if is_none(options.action_table):
@@ -108,6 +115,8 @@ def _log(table: Table, options: LogOptions, notes: list[str]) -> Log:
         has_reward_time=options.reward_time is not None,
         weighted=ranges.low["weight"] < ranges.high["weight"],
         segments=table.segments,
+        factors=table.factors,
+        window=window,
         dropped=table.dropped.counts.total(),
         dropped_reason=table.dropped.reason,
         duplicates=table.duplicates,
@@ -147,7 +156,8 @@ def _role_readings(table: Table, options: LogOptions) -> dict[str, tuple[str, st
         "available": "the actions on offer",
         "unit": "rows that share it count as one",
     }
-    roles = reversed(role_columns(options).items())  # a column with two roles shows the first
+    roles = [*role_columns(options).items(), *(("by", each.column) for each in table.factors)]
+    roles.reverse()  # a column with two roles shows the first
     return {
         column: ("outcome", f"{own.low:.6g} to {own.high:.6g}; {own.missing:,} missing")
         for column, own in zip(options.outcomes, table.outcomes, strict=True)

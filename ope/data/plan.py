@@ -38,9 +38,8 @@ class FeaturePlan:
 def make_plan(table: Table, options: LogOptions) -> tuple[FeaturePlan, Batch]:
     """The plan, and the preview that it was made from, with its columns as in the source."""
     schema = table.source.schema
-    # Breaking a result down by a column must not change the result.
-    taken = {column for role, column in role_columns(options).items() if role != "by"}
-    taken |= set(options.outcomes)
+    # The columns of --by stay free, as breaking a result down must not change it.
+    taken = {*role_columns(options).values(), *options.outcomes}
     free = [column for column in schema if column not in taken]
     families: list[Family] = []
     if options.action_features is not None and not is_none(options.action_features):

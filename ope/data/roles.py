@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ope.data.breakdown import EXAMPLE, Factor, find_factors, spell_factors
 from ope.data.names import find_column, quoted, split_patterns, usual_columns, words
 from ope.data.outcomes import check_outcomes, find_outcomes
 from ope.data.scanning import column_runs
@@ -20,7 +21,7 @@ from ope.limits import MAX_WEIGHT
 from ope.settings.columns import LogOptions
 from ope.settings.flags import flag_name
 
-OPTIONAL = ("time", "clock", "reward_time", "available", "weight", "unit", "by")
+OPTIONAL = ("time", "clock", "reward_time", "available", "weight", "unit")
 ROLES = ("action", "reward", "propensity", *OPTIONAL)
 PROPENSITY_WORDS = ("uniform", "estimate")
 
@@ -69,13 +70,18 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
 
     notes: list[str] = []
     outcomes = find_outcomes(source.schema, options.outcomes)
-    free = [column for column in columns if column not in (*found.values(), *outcomes)]
+    factors = () if is_none(options.by) else find_factors(options.by, columns)
+    by = [each.column for each in factors]
+    free = [column for column in columns if column not in (*found.values(), *outcomes, *by)]
     # Grouping by a column, such as the date, must not take it from its usual part.
-    grouping = [column for column in columns if column in (found.get("by"), found.get("unit"))]
+    grouping = [column for column in columns if column in (*by, found.get("unit"))]
     for role in ("action", "reward", "propensity", "time"):
         if role not in found:
             others = [*grouping, *outcomes * (role == "reward")]
             among = free if usual_columns(role, free) else others
+            if role == "time" and usual_columns(role, by):
+                times = _times(source, free + by)
+                among = times if len(times) == 1 else among
             if (
                 role == "time"
                 and "clock" not in found
@@ -91,9 +97,10 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
             "name it with --available."
             for column in pool_columns(source.schema, free)
         ]
-    options = replace(options, **found, outcomes=outcomes)
+    options = replace(options, **found, outcomes=outcomes, by=spell_factors(factors, columns))
     check_outcomes(options)
     _check(source.schema, role_columns(options))
+    _check_factors(source.schema, factors, role_columns(options))
     return options, notes
 
 
@@ -190,13 +197,13 @@ def _propensity(value: str | float, columns: list[str]) -> str | float:
 def _guess(role: str, source: Source, free: list[str], notes: list[str]) -> str | None:
     candidates = usual_columns(role, free)
     if role == "time":
-        times = [column for column in candidates if _holds_times(source, column)]
+        times = _times(source, candidates)
         if candidates and not times:
             notes.append(
                 f"{quoted(candidates)} does not look like a time, so the log has none. "
                 "To order the rows, name a column of whole dates or of counts with --time."
             )
-        candidates = _finest(source, times) if len(times) > 1 else times
+        candidates = times
     if len(candidates) > 1:
         raise LogError(
             f"More than one column could be the {role}: {quoted(candidates)}. "
@@ -209,6 +216,12 @@ def _guess(role: str, source: Source, free: list[str], notes: list[str]) -> str 
             f"Name it with {flag_name(role)}{cost}. The columns are {quoted(source.schema)}."
         )
     return candidates[0] if candidates else None
+
+
+def _times(source: Source, columns: list[str]) -> list[str]:
+    """Those that could be the time, by their names and their cells."""
+    times = [column for column in usual_columns("time", columns) if _holds_times(source, column)]
+    return _finest(source, times) if len(times) > 1 else times
 
 
 def _holds_times(source: Source, column: str) -> bool:
@@ -233,6 +246,17 @@ def _holds_times(source: Source, column: str) -> bool:
         or (steps >= 0).all()
         or (steps <= 0).all()
     )
+
+
+def _check_factors(schema: pl.Schema, factors: tuple[Factor, ...], roles: dict[str, str]) -> None:
+    for column, _ in factors:
+        _check(schema, {"by": column})
+        for role in ("action", "reward", "propensity"):
+            if roles.get(role) == column:
+                raise SettingError(
+                    f"{flag_name(role)} and --by both name '{column}'. Break the result down by "
+                    f"what was known before the action, {EXAMPLE}."
+                )
 
 
 def _check(schema: pl.Schema, columns: dict[str, str]) -> None:

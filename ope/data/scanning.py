@@ -10,10 +10,12 @@ from ope.io.source import Source
 RUN_ROWS = 500_000
 
 
-def select(source: Source, columns: Sequence[str], coded: Collection[str] = ()) -> pl.LazyFrame:
+def select(
+    source: Source, columns: Sequence[str], coded: Collection[str] = (), rows: range | None = None
+) -> pl.LazyFrame:
     """Text among `coded` comes as categories, which a Parquet scan gives at almost no cost."""
     names = list(dict.fromkeys(columns))
-    return source.scan(names).select(
+    return source.scan(names, rows).select(
         column.cast(pl.Categorical(pl.Categories.random()))
         if name in coded and source.schema[name] == pl.String
         else column
@@ -24,4 +26,5 @@ def select(source: Source, columns: Sequence[str], coded: Collection[str] = ()) 
 def column_runs(source: Source, column: str) -> Iterator[pl.Series]:
     """A column from its start, for a reader that may soon have seen enough."""
     for start in range(0, source.rows, RUN_ROWS):
-        yield cells(source.collect(select(source, [column]).slice(start, RUN_ROWS)), column)
+        rows = range(start, min(start + RUN_ROWS, source.rows))
+        yield cells(source.collect(select(source, [column], rows=rows)), column)

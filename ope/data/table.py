@@ -10,16 +10,18 @@ import polars as pl
 
 from ope.data.available import as_lists, as_mask
 from ope.data.batch import GROUPS, Batch
-from ope.data.columns import RoleColumns, check_segments
+from ope.data.breakdown import find_factors
+from ope.data.columns import RoleColumns
 from ope.data.copies import find_copies
 from ope.data.hashing import spread
 from ope.data.names import natural_key
 from ope.data.outcomes import OutcomeRange, read_outcomes
 from ope.data.ranges import Ranges
 from ope.data.scanning import select
+from ope.data.segments import Runs, Segments
 from ope.data.treated import Treated
 from ope.data.validation import FOOTER, Dropped, valid_rows
-from ope.data.values import flatten
+from ope.data.values import cells, flatten
 from ope.errors import LogError
 from ope.io.failures import excerpt
 from ope.io.scratch import Scratch, writing
@@ -33,7 +35,6 @@ PART_ROWS = 2**19  # of the source; a power of two, as row groups mostly are
 PART_ROWS_WITH_LISTS = 2**16
 BATCH_BYTES = 16 * 2**20
 BATCH_ROWS = 2**16
-NO_SEGMENT = "(missing)"
 _EVERY_ROW = np.arange(PART_ROWS)  # made once, as that costs as much as a pass over a part
 _TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum)\s*:?", re.IGNORECASE)
 
@@ -56,6 +57,8 @@ class Table:
         self._treated, self._options = Treated.of(options), options
         self.outcomes = [OutcomeRange()] * len(options.outcomes)
         self._copies = find_copies(source) if options.drop_duplicates else None
+        self.factors = find_factors(options.by, source.schema.names())
+        self._segments = Segments(self.factors, source, self._valid_cells, options.drop_invalid)
         self._store(scratch, self.dropped if options.drop_invalid else None)
         self.rows, self.parts = self.starts[-1], len(self._stored)
         self.duplicates = source.rows - self.rows - self.dropped.counts.total()
@@ -68,7 +71,7 @@ class Table:
         if self._treated is not None and self.rows:
             self._treated.require_among(self.actions)
         self.first_seen = self._action_index[met]
-        self.segments, self._segment_index = self._segments()
+        self.segments, self._segment_index = self._segments.in_order()
         self.mask_bytes = 0 if options.available is None else len(self.actions)
         self.constant_propensity = np.nan
         if isinstance(options.propensity, float) and self._treated is None:
@@ -131,7 +134,7 @@ class Table:
 
     def _store(self, scratch: Scratch, dropped: Dropped | None) -> None:
         # Holding a small share of a long log would save little, and later stages need the room.
-        width = len(self._columns.names) + len(self.outcomes)
+        width = len(self._columns.names) + len(self.outcomes) + bool(self.factors)
         fits = 8 * width * self.source.rows <= MEMORY_BYTES
         room = MEMORY_BYTES if fits else -1.0
         for part in range(-(-self.source.rows // self._part_rows)):
@@ -145,9 +148,37 @@ class Table:
             self._stored.append(rows if room >= 0 else _written(rows, scratch))
 
     def _validated(self, part: int, dropped: Dropped | None) -> pl.DataFrame:
+        rows, raw = self._checked(part, dropped)
+        if not self.factors:
+            return rows
+        raw = raw[rows["offset"]] if "offset" in rows else raw
+        return rows.with_columns(segment=self._segments.codes(raw))
+
+    def _valid_cells(self, column: str) -> Runs:
+        """Before the rows are stored. Unless some may be dropped, all are valid or the run ends."""
+        source, options = self.source, self._options
+        for part, start in enumerate(range(0, source.rows, self._part_rows)):
+            if options.drop_invalid or options.drop_duplicates:
+                rows, raw = self._checked(
+                    part, Dropped(first="-") if options.drop_invalid else None
+                )
+            else:
+                rows = raw = source.collect(select(source, [column]).slice(start, self._part_rows))
+            series = cells(raw, column)
+            if len(rows) == len(raw):
+                yield series, start + _EVERY_ROW[: len(rows)]
+            else:
+                yield (
+                    series.gather(rows["offset"]),
+                    start + rows["offset"].cast(pl.Int64).to_numpy(),
+                )
+
+    def _checked(self, part: int, dropped: Dropped | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """A part's valid rows, and all its rows as the source has them."""
         source, names, start = self.source, self._columns.names, part * self._part_rows
-        labelled = [names[role] for role in ("action", "by") if role in names]
-        plan = select(source, [*names.values(), *self._options.outcomes], labelled)
+        labelled = [names["action"], *(column for column, bins in self.factors if not bins)]
+        others = [*self._options.outcomes, *(each.column for each in self.factors)]
+        plan = select(source, [*names.values(), *others], labelled)
         raw = source.collect(plan.slice(start, self._part_rows))
         if len(raw) != min(self._part_rows, source.rows - start):
             raise changed(source.name)
@@ -160,11 +191,11 @@ class Table:
                 self._treated.require_possible(typed, self._columns.actions, source, start)
         rows = valid_rows(typed, raw, names, source, start, dropped)
         if self._copies is None:
-            return rows
+            return rows, raw
         rows = rows if "offset" in rows else rows.with_row_index("offset")
         bits = self._copies[start // 8 : (start + len(raw)) // 8 + 1]
         copies = np.unpackbits(bits, bitorder="little")[start % 8 :]
-        return rows.filter(copies[rows["offset"].to_numpy()] == 0)
+        return rows.filter(copies[rows["offset"].to_numpy()] == 0), raw
 
     def _part(self, part: int) -> pl.DataFrame:
         if self._stored:
@@ -231,19 +262,14 @@ class Table:
     def _count(self, column: str, code: int) -> int:
         return sum(int((self._part(part)[column] == code).sum()) for part in range(self.parts))
 
-    def _segments(self) -> tuple[tuple[str, ...], Codes]:
-        labels = self._columns.segments
-        names, index = _in_order(labels, self._first_seen("segment", labels))
-        if "by" in self._columns.names and self._count("segment", -1):
-            names += () if NO_SEGMENT in names else (NO_SEGMENT,)
-            index[-1] = names.index(NO_SEGMENT)
-            check_segments(len(names), self._columns.names["by"])
-        return names, index
-
     def _refuse_total(self) -> None:
         """A totals row can pass every check, as an action called Total that was taken once."""
         totals = {code: x for x, code in self._columns.actions.items() if _TOTAL.fullmatch(x)}
-        if totals and len(last := self._part(self.parts - 1)):
+        if (
+            totals
+            and self.source.is_last(self.source.rows - 1)
+            and len(last := self._part(self.parts - 1))
+        ):
             code = last["action"][-1]
             if code in totals and self._count("action", code) == 1:
                 place = self.source.locate(self.source.rows - 1)

@@ -75,6 +75,10 @@ class Clock:
             )
         return np.where(seconds % DAY == 0, seconds, np.nan)
 
+    def dates(self, text: pl.Series) -> Floats:
+        """As `seconds`, but no number is taken for a count of them."""
+        return self._spelled(_unpack(text) if self.packed else text)
+
     def _spelled(self, text: pl.Series) -> Floats:
         text = tidy(text).str.replace(_YEAR_AFTER_CLOCK, "${1} ${3} ${2}")
         parts = text.str.extract_groups(_SPELLING).struct.unnest()

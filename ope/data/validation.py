@@ -96,7 +96,7 @@ def valid_rows(
             remedy = _remedy(rule.role, value, rows)
             if value is None and (unsaved := unsaved_formulas(names[rule.role])) in source.notes:
                 remedy = unsaved
-            elif start + row == source.rows - 1:
+            elif source.is_last(start + row):
                 remedy = f"That is the last row. {FOOTER} {remedy}"
             raise LogError(f"Column {cause}. {remedy}")
         dropped.first = cause

@@ -8,7 +8,8 @@ import polars as pl
 from ope.data import Log
 from ope.data.labels import label_codes
 from ope.data.names import quoted
-from ope.data.values import cells, is_list, is_text, numbers
+from ope.data.segments import NO_SEGMENT
+from ope.data.values import cells, is_list, is_text, labels, numbers
 from ope.diagnostics.balance import Balance
 from ope.diagnostics.caveat import SEGMENTS, Caveat
 from ope.diagnostics.propensity import has_logged_propensity
@@ -60,10 +61,16 @@ def screen_features(
 
 
 def check_segments(log: Log, weighable: bool = True) -> list[Caveat]:
-    if log.options.by is None or log.preview.segment is None:
+    if not log.factors:
         return []
-    segments = pl.Series(log.segments).gather(log.preview.segment)
-    suspects = _suspects(log, {log.options.by: segments}, weighable)
+    rows = log.at(log.preview.row, [each.column for each in log.factors])
+    columns = {
+        column: pl.Series(numbers(rows.cells(column)))
+        if bins
+        else labels(rows.cells(column)).fill_null(NO_SEGMENT)
+        for column, bins in log.factors
+    }
+    suspects = _suspects(log, columns, weighable)
     messages = [
         f"The segments come from '{column}', which is probably not known before the action "
         f"({reason}). Their figures then mislead; the overall ones stand. Choose another --by."

@@ -5,13 +5,14 @@ before, the more so the later they are, and no action gains. A step to a new lev
 """
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from scipy.special import betainc, chdtrc
 
 from ope.data import Batch, Log
+from ope.data.moments import typed
 from ope.data.times import EPOCH_FLOOR
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.significance import FALSE_ALARMS, ratio
@@ -87,19 +88,24 @@ def find_late_rewards(log: Log, survey: Survey) -> Late | None:
 
 def describe_late_rewards(log: Log, late: Late, needs_stable: bool) -> Caveat:
     """`needs_stable` says that an estimator weighs the log's periods unequally."""
-    where = f"row {late.cut + 1:,.0f}"
-    if log.timed:
-        where = f"time {late.cut:.15g}"
-        if EPOCH_FLOOR <= late.cut < datetime(9999, 1, 1, tzinfo=UTC).timestamp():
-            where = f"{datetime.fromtimestamp(late.cut, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    where, how = f"row {late.cut + 1:,.0f}", ", which"
+    if log.preview.time is not None:
+        on_calendar = log.schema[str(log.options.time)] in (pl.Date, pl.Datetime)
+        if on_calendar or log.preview.time.min() >= EPOCH_FLOOR:
+            until = typed(late.cut // 1, dated=True)
+            where = f"{until.replace('T', ' ')} UTC"
+        else:
+            until = typed(late.cut, dated=False)
+            where = f"time {until}"
+        how = f": --until {until}"
     order = "" if log.timed else ", if the file is in time order"
     uneven = late.uneven or ("the estimator needs stable rewards" if needs_stable else None)
     harm = f", and not alike for every policy, as {uneven}" if uneven else ""
     message = (
         f"Rewards fade at the end of the log, to {late.earned:.0%} of what the same actions earned "
         f"before. They have probably not all arrived yet{order}. That pulls the values towards 0"
-        f"{harm}. Cut the log before {where}, which leaves out the last {100 * late.share:.2g}% of "
-        "its rows, or export it again once they are in."
+        f"{harm}. Cut the log before {where}{how} leaves out the last {100 * late.share:.2g}% of "
+        "its rows. Or export it again once they are in."
     )
     return Caveat("late-rewards", message, undermines=uneven is not None)
 

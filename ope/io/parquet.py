@@ -1,6 +1,6 @@
 """Parquet files, read in place where polars can take them as one table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from ope.io.failures import POLARS_ERRORS, check_columns, reading, unreadable
 from ope.io.ipc import ARROW_ERRORS, checked_frame, lacked
 from ope.io.layout import KEY, read_metadata
 from ope.io.paths import find_row, with_folders
+from ope.io.row_groups import RowGroups, open_file
 from ope.io.schemas import Headers, conform, flatten, frame_rows, gaps, named, unite
 from ope.io.source import Recipe, Source, scan_files, stamp
 from ope.io.staging import stage
@@ -55,7 +56,8 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame) -> Source:
     if stored := _one_table(files, [column for column in folders.columns if column in own]):
         plan = _scan(list(stamps), stored, added)
         source = Source(name, _as_schema(plan, schema), sum(counts))
-        source.stamps, source.verify = stamps, partial(_verify, list(stamps))
+        sizes = [(file.path.absolute(), file.group_rows) for file in files]
+        source.stamps, source.groups = stamps, RowGroups(dict(sizes), added)
         source.group_rows = max(rows for file in files for rows in [1, *file.group_rows])
     else:
         frames = (
@@ -73,10 +75,10 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame) -> Source:
 
 
 def _describe(path: Path, headers: Headers) -> _File:
-    with reading(path, *ARROW_ERRORS), _open(path) as reader:
+    with reading(path, *ARROW_ERRORS), open_file(path) as reader:
         check_columns(reader.metadata.num_columns, path)
         unit = _int96_unit(reader, path)
-    with reading(path, *ARROW_ERRORS), _open(path, unit) as reader:
+    with reading(path, *ARROW_ERRORS), open_file(path, unit) as reader:
         meta, arrow = reader.metadata, reader.schema_arrow
         group_rows = [meta.row_group(index).num_rows for index in range(meta.num_row_groups)]
         if min(group_rows, default=0) < 0 or sum(group_rows) != meta.num_rows:
@@ -116,7 +118,7 @@ def _int96_unit(reader: pq.ParquetFile, path: Path) -> str:
     """Spark's times are read as nanoseconds, unless one such as 9999-12-31 would wrap around."""
     leaves = map(reader.schema.column, range(reader.metadata.num_columns))
     if columns := [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]:
-        with _open(path, "us") as coarse:
+        with open_file(path, "us") as coarse:
             for batch in coarse.iter_batches(columns=columns):
                 for times in flatten(checked_frame(batch, path), path):
                     if (
@@ -136,19 +138,6 @@ def _as_schema(plan: pl.LazyFrame, schema: dict[str, pl.DataType]) -> pl.LazyFra
         else column
         for (name, dtype), column in zip(schema.items(), named(stored, schema), strict=True)
     )
-
-
-def _verify(paths: list[Path], columns: Sequence[str]) -> None:
-    """polars verifies no checksums, and on a damaged page may print a panic or abort."""
-    roots = {column.partition(".")[0] for column in columns}
-    for path in paths:
-        with reading(path, *ARROW_ERRORS), _open(path) as reader:
-            rows = reader.metadata.num_rows
-            for index, leaf in enumerate(reader.reader.column_paths if rows else ()):
-                used = leaf[0].partition(".")[0] in roots
-                if used and reader.reader.scan_contents([index]) != rows:
-                    raise unreadable(path, "it does not hold the rows that its footer lists")
-    pa.default_memory_pool().release_unused()  # polars cannot use what pyarrow keeps
 
 
 def _polars_reads(meta: pq.FileMetaData, stored: pl.Schema) -> bool:
@@ -202,19 +191,9 @@ def _scan(paths: list[Path], stored: dict[str, pl.DataType], folders: pl.DataFra
 
 
 def _frames(file: _File) -> Iterator[pl.DataFrame]:
-    with reading(file.path, *ARROW_ERRORS), _open(file.path, file.int96_unit) as reader:
+    with reading(file.path, *ARROW_ERRORS), open_file(file.path, file.int96_unit) as reader:
         for batch in reader.iter_batches(file.frame_rows):
             yield flatten(checked_frame(batch, file.path), file.path).rename(file.renames)
-
-
-def _open(path: Path, int96_unit: str = "ns") -> pq.ParquetFile:
-    return pq.ParquetFile(
-        path,
-        pre_buffer=False,
-        buffer_size=2**20,
-        page_checksum_verification=True,
-        coerce_int96_timestamp_unit=int96_unit,
-    )
 
 
 def _place(paths: list[Path], counts: list[int], row: int) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
 import polars as pl
@@ -16,6 +16,8 @@ from ope.io.copies import Copies
 from ope.io.failures import POLARS_ERRORS, reading
 from ope.io.schemas import named, row_cells
 from ope.io.scratch import Scratch
+from ope.io.selection import Selection
+from ope.numerics.arrays import Counts
 
 GROUP_ROWS = 2**17  # in a row group of a scratch file
 RANGE_ROWS = 2**20
@@ -30,6 +32,23 @@ class Recipe:
 
     open: Callable[[], "Source"] = field(compare=False)
     token: str = field(default_factory=lambda: uuid4().hex)
+
+
+class Extremes(NamedTuple):
+    """Of one column in each row group. They are null where they are not known."""
+
+    starts: Counts  # each group's first row, and then the number of rows
+    least: pl.Series
+    greatest: pl.Series
+
+
+class Groups(Protocol):
+    """The row groups of files that are read in place."""
+
+    def verify(self, columns: Sequence[str], rows: range) -> None:
+        """Refuse damage in the groups that hold these cells."""
+
+    def extremes(self, column: str, dtype: pl.DataType) -> Extremes: ...
 
 
 class Source:
@@ -49,24 +68,29 @@ class Source:
         self.locator: Callable[[int], str | None] | None = None
         self.stamps: dict[Path, tuple[int, int]] = {}  # of the files that are read in place
         self.group_rows = GROUP_ROWS
-        self.verify: Callable[[Sequence[str]], None] | None = None  # refuses damaged columns
-        self._verified: set[str] = set()
+        self.groups: Groups | None = None
+        self._selection: Selection | None = None  # of the original rows, if not all are kept
+        self._copy: Source | None = None  # holds those rows, unless they are read in place
         self._plan: pl.LazyFrame | None = plan
         self._scratch = scratch
         self._copies = Copies()
         self._original: Source | None = None  # keeps a worker's scratch files alive
 
-    def scan(self, columns: Sequence[str] | None = None) -> pl.LazyFrame:
-        """Every row of these columns, or of all. Run what is made of it with `collect` or `stream`.
+    def scan(self, columns: Sequence[str] | None = None, rows: range | None = None) -> pl.LazyFrame:
+        """These rows and columns, or all. Run what is made of it with `collect` or `stream`.
 
         A slice costs only the row groups that it touches.
         """
         names = self.schema.names() if columns is None else columns
-        if self.verify and (new := [name for name in names if name not in self._verified]):
-            self._check_unchanged()
-            with self._copies.naming():
-                self.verify(new)
-            self._verified.update(new)
+        if self.groups:
+            first = self._selection.stretches[0].start if self._selection else 0
+            start, stop = (0, self.rows) if rows is None else (rows.start, rows.stop)
+            try:
+                with self._copies.naming():
+                    self.groups.verify(names, range(first + start, first + stop))
+            except LogError:
+                self._check_unchanged()  # a file that is being written looks damaged
+                raise
         if self._plan is None:
             self._check_unchanged()
             with _REOPENING:
@@ -75,7 +99,8 @@ class Source:
                 raise changed(self.name)
             self._plan = self._original._plan
         assert self._plan is not None
-        return self._plan if columns is None else self._plan.select(named(self.schema, columns))
+        plan = self._plan if rows is None else self._plan.slice(rows.start, len(rows))
+        return plan if columns is None else plan.select(named(self.schema, columns))
 
     def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
         """The result of a plan over `scan`. A damaged or changed file raises a LogError."""
@@ -116,7 +141,23 @@ class Source:
 
     def locate(self, row: int) -> str:
         """Where a user finds the row with this index. It may read a text file again."""
+        row = self._selection.source_row(row) if self._selection else row
         return self._copies.named((self.locator and self.locator(row)) or f"row {row + 1:,}")
+
+    def is_last(self, row: int) -> bool:
+        """Whether the row with this index ends what the user gave."""
+        kept = self._selection
+        return row == self.rows - 1 and (kept is None or kept.stretches[-1].stop == kept.among)
+
+    def keep_rows(self, selection: Selection, copy: "Source | None") -> None:
+        """Only these rows. Unless they lie together, `copy` holds them, and is closed with this."""
+        assert self._plan is not None and self._selection is None
+        self._selection, self._copy, self.rows = selection, copy, selection.rows
+        if copy is None:
+            self._plan = self._plan.slice(selection.stretches[0].start, self.rows)
+        else:
+            self._plan, self.schema = copy._plan, copy.schema
+            self.groups, self.group_rows = None, copy.group_rows
 
     def keep(self, columns: Sequence[str]) -> None:
         """Only these columns, or their fields, in this order."""
@@ -139,6 +180,8 @@ class Source:
         """Remove whatever was written to scratch space."""
         if self._scratch:
             self._scratch.close()
+        if self._copy:
+            self._copy.close()
         self._copies.close()
 
     def _check_unchanged(self) -> None:
@@ -148,9 +191,9 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         frame = None if self.recipe else self.collect(self.scan())
-        state = vars(self) | {"_plan": frame, "_scratch": None, "_original": None}
+        state = vars(self) | {"_plan": frame, "_scratch": None, "_original": None, "_copy": None}
         if self._copies.made:
-            state |= {"_copies": Copies(), "stamps": {}, "verify": None, "locator": None}
+            state |= {"_copies": Copies(), "stamps": {}, "groups": None, "locator": None}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

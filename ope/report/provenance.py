@@ -26,6 +26,7 @@ def describe_log(log: Log) -> dict[str, Any]:
         "name": log.name,
         "rows": log.rows,
         "dropped": log.dropped,
+        "window": log.window,
         "actions": log.actions,
         "features": log.features,
         "features_guessed": not log.features_named,

@@ -130,6 +130,7 @@ _REPORT = _record(
         actions=list[str],
         features=list[str],
         notes=list[str],
+        **_later(window=str | None),
         **_interval("logged_value"),
     ),
     replay=_record(

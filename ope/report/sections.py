@@ -48,7 +48,8 @@ def interval_head(document: Row) -> str:
 def log_headline(log: Row) -> str:
     dropped = f" ({log['dropped']:,} dropped)" if log["dropped"] else ""
     actions = count(len(log["actions"]), "action")
-    return f"{log['name']}: {count(log['rows'], 'row')}{dropped}, {actions}"
+    window = f" {log['window']}" if log.get("window") else ""
+    return f"{log['name']}: {count(log['rows'], 'row')}{window}{dropped}, {actions}"
 
 
 def feature_pairs(log: Row, listed: int = LISTED_FEATURES) -> list[tuple[str, str]]:

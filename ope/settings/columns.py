@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from ope.settings.files import FileOptions
 from ope.settings.flags import option
-from ope.settings.kinds import ColumnName, Label, Names, Several, Switch
+from ope.settings.kinds import ColumnName, Label, Moment, Names, Several, Switch, several
 
 COLUMNS = "Columns"
 DateOrder = Annotated[str, Meta(pattern=r"^(dmy|mdy)\Z", description="dmy or mdy")]
@@ -58,7 +58,11 @@ class LogOptions(FileOptions):
     reward_time: ColumnName | None = option(
         None, "When the reward became known; delays feedback in time order.", COLUMNS, "COL"
     )
-    by: ColumnName | None = option(None, "Break the result down by this column.", COLUMNS, "COL")
+    by: Names | None = option(
+        None, "Segments: a column, several crossed (a,b), or bins (age:4).", COLUMNS, "COL"
+    )
+    since: Moment | None = option(None, "Use only the rows from this time on.", COLUMNS, "TIME")
+    until: Moment | None = option(None, "Use only the rows before this time.", COLUMNS, "TIME")
     drop_invalid: Switch = option(
         False, "Drop rows with a missing or impossible value, and count them.", COLUMNS
     )
@@ -66,7 +70,8 @@ class LogOptions(FileOptions):
 
     def label_names(self) -> list[str]:
         """The columns that are named as holding labels, in which 1.10 is not 1.1."""
-        named = [str(x) for x in (self.action, self.unit, self.by, self.available) if x is not None]
+        given = self.action, self.unit, *several(self.by), self.available
+        named = [str(x) for x in given if x is not None]
         for policy in (*getattr(self, "policies", ()), getattr(self, "benchmark", "")):
             spec = policy if isinstance(policy, str) else getattr(policy, "spec", "")
             named += re.findall(r'(?i)^\s*column:.*\baction\s*=\s*("[^"]*"|[^,]*)', str(spec))

@@ -8,6 +8,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from datetime import date
 from numbers import Real
 from typing import Annotated, Any
 
@@ -70,6 +71,14 @@ def span(value: Any) -> tuple[float, float]:
     return low, high
 
 
+def moment(value: Any) -> Any:
+    """As it would be typed. What it means depends on the log's time column."""
+    if isinstance(value, date):
+        return value.isoformat()
+    counted = isinstance(value, Real) and not isinstance(value, bool)
+    return str(value) if counted or type(value).__name__ == "datetime64" else value
+
+
 def such_that(holds: Callable[[Any], bool]) -> Callable[[Any], Any]:
     """A reader that only judges, for what a type cannot say."""
 
@@ -90,6 +99,7 @@ Span = Annotated[tuple[float, float], Meta(description="LOW,HIGH, rising"), span
 Switch = Annotated[bool, Meta(description="true or false"), truth]
 ColumnName = Annotated[str, Meta(description="a column's name")]
 Label = Annotated[str, Meta(description="an action's label"), label]
+Moment = Annotated[str, Meta(description="a date such as 2024-06-03, a time or a number"), moment]
 Names = Annotated[str | Sequence[Any], Meta(description="a name or a list of names"), names]
 Several = Annotated[tuple[Any, ...], Meta(description="one value or a list"), several]
 Words = Annotated[tuple[str, ...], Meta(description="names"), words]

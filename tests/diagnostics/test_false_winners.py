@@ -238,6 +238,8 @@ def test_where_to_cut(rng, days):
     assert list(found) == ["late-rewards"]
     cut = datetime.fromisoformat(re.search("before (.*) UTC", found["late-rewards"])[1])
     assert 0.95 * days <= 14 - (cut.replace(tzinfo=UTC).timestamp() - START) / DAY <= 2 * days
+    until = re.search(r"--until (\S+)", found["late-rewards"])[1]
+    assert not warnings(log, until=until)
     row = re.search(r"before row ([\d,]+),", warnings(log.drop("timestamp"))["late-rewards"])[1]
     assert 0.95 * days <= 14 * (1 - int(row.replace(",", "")) / len(log)) <= 2 * days
 
