@@ -11,8 +11,12 @@ from typing import TYPE_CHECKING, Any
 from ope.errors import LimitError, LogError, OpeError, PolicyError, SettingError
 
 if TYPE_CHECKING:
+    from ope.comparison import compare as compare
     from ope.evaluate import evaluate as evaluate
+    from ope.planning import plan as plan
     from ope.policies import *  # noqa: F403
+    from ope.report.comparisons import Comparison as Comparison
+    from ope.report.plans import Plan as Plan
     from ope.report.report import Report as Report
     from ope.tuning import tune as tune
 
@@ -20,6 +24,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "evaluate": "ope.evaluate",
     "tune": "ope.tuning",
+    "plan": "ope.planning",
+    "compare": "ope.comparison",
+    "Plan": "ope.report.plans",
+    "Comparison": "ope.report.comparisons",
     "Report": "ope.report.report",
     "load_report": "ope.report.report",
     "Learner": "ope.policies.base",

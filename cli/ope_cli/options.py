@@ -20,7 +20,9 @@ ALL_FLAGS = tuple(dict.fromkeys(["policies", *LOG_FLAGS, *Settings.flags()]))
 F = TypeVar("F", bound=Callable[..., None])
 
 
-def with_flags(keys: Iterable[str], panels: bool = True, **helps: str) -> Callable[[F], F]:
+def with_flags(
+    keys: Iterable[str], panels: bool = True, declared: type[Settings] = Settings, **helps: str
+) -> Callable[[F], F]:
     """Show a command's `**given` as these flags of `Settings`. `helps` rewords some.
 
     Each arrives as the text that was typed, or None, so that a config file can lie beneath and
@@ -29,7 +31,7 @@ def with_flags(keys: Iterable[str], panels: bool = True, **helps: str) -> Callab
 
     def decorate(command: F) -> F:
         *own, _ = inspect.signature(command).parameters.values()
-        flags = [_parameter(key, helps.get(key), panels) for key in keys]
+        flags = [_parameter(key, helps.get(key), panels, declared) for key in keys]
         command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
         command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
         return command
@@ -37,8 +39,10 @@ def with_flags(keys: Iterable[str], panels: bool = True, **helps: str) -> Callab
     return decorate
 
 
-def _parameter(key: str, text: str | None, panels: bool) -> inspect.Parameter:
-    flag, default = Settings.flags()[key], getattr(Settings, key)
+def _parameter(
+    key: str, text: str | None, panels: bool, declared: type[Settings]
+) -> inspect.Parameter:
+    flag, default = declared.flags()[key], getattr(declared, key)
     if text is None:
         has_default = default not in (None, ()) and flag.metavar and not flag.repeatable
         text = f"{flag.help} Default: {default}." if has_default else flag.help

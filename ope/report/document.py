@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ope.data import Log
+from ope.data.fingerprint import Fingerprint
 from ope.decisions.evidence import objections
 from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import Gate
@@ -74,7 +75,10 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
     settings, entries, logged = plan.settings, board.entries, board.value(board.logged)
     document = {
         "schema_version": SCHEMA_VERSION,
-        "log": describe_log(log) | named("logged_value", logged) | _notes(log, findings),
+        "log": describe_log(log)
+        | named("logged_value", logged)
+        | _notes(log, findings)
+        | {"fingerprint": Fingerprint.of(log).to_dict()},
         "replay": _replay(plan, board),
         "policies": [_policy(entry) for entry in entries],
         "benchmark": {

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
+from ope.data.fingerprint import Fingerprint
 from ope.errors import SettingError
 from ope.report.document import SCHEMA_VERSION, Document
 from ope.stores import cause_of, locate
@@ -132,6 +133,7 @@ _REPORT = _record(
         notes=list[str],
         **_later(window=str | None),
         **_interval("logged_value"),
+        **_later(fingerprint=Fingerprint),
     ),
     replay=_record(
         estimator=str,

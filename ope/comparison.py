@@ -1,0 +1,246 @@
+"""What moved between two reports, and what else differs."""
+
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+from ope.data.fingerprint import Fingerprint, Overlap
+from ope.decisions.changes import Reading, change
+from ope.errors import SettingError, listing, suggestion
+from ope.report.comparisons import Comparison
+from ope.report.document import SCHEMA_VERSION, Document, plain
+from ope.report.report import Report, load_report
+from ope.report.words import ends
+from ope.settings.run import Settings
+from ope.stores import locate
+
+OPTIONS = ("confidence", "format", "output")
+ALIKE_HORIZONS = 1.1  # two weeks' logs never give quite the same
+Pair = tuple[Document, Document]
+Saved = Report | str | os.PathLike[str]
+
+
+def compare(old: Saved, new: Saved, **options: Any) -> Comparison:
+    """Say what moved from one report to another, and whether by more than noise.
+
+    Each is a `Report`, or the path of one saved as JSON. The options are `confidence`, which is
+    otherwise the new report's, `format` and `output`.
+    """
+    for key in options.keys() - set(OPTIONS):
+        raise SettingError(f"There is no option '{key}' for compare.{suggestion(key, OPTIONS)}")
+    _, settings = Settings.of((old, new), options)
+    pair = _document(old), _document(new)
+    inputs = [
+        path
+        for each in (old, new)
+        for path in (each._inputs if isinstance(each, Report) else [locate(each).absolute()])
+    ]
+    Comparison.check_outputs(settings.output, inputs)
+    confidence = settings.confidence
+    if options.get("confidence") is None:
+        confidence = pair[1]["settings"]["confidence"]
+    return Comparison(plain(_compared(pair, confidence)), inputs).delivered(settings)
+
+
+def _document(given: Any) -> Document:
+    if not isinstance(given, Report | str | os.PathLike):
+        raise SettingError(
+            f"A {type(given).__name__} cannot be compared. Give two reports, or their files, as "
+            "in ope.compare('old.json', 'new.json')."
+        )
+    return (given if isinstance(given, Report) else load_report(given)).to_dict()
+
+
+def _compared(pair: Pair, confidence: float) -> Document:
+    labels = [[row["policy"] for row in each["policies"]] for each in pair]
+    learners = {row["policy"] for each in pair for row in each["policies"] if row["learns"]}
+    learners = learners.intersection(*labels)
+    estimators, overlap = _estimators(pair), _overlap(pair)
+    unlike = _unlike_rewards(pair)
+
+    def changes(rows: list[list[Document]], figure: str, *keys: str) -> list[Document]:
+        old, new = ({tuple(row[key] for key in keys): row for row in each} for each in rows)
+        shared = [key for key in new if key in old]
+        found = []
+        for key in shared:
+            readings = map(_reading, pair, (old[key], new[key]), (figure, figure))
+            own = change(next(readings), next(readings), confidence, len(shared))
+            found.append(dict(zip(keys, key, strict=True)) | own)
+            if unlike and "outcome" not in keys:
+                found[-1]["moved"] = None
+        return found
+
+    def values(answers: list[Document]) -> list[list[Document]]:
+        return [
+            [row for row in answer["results"] if row["estimator"] == name]
+            for answer, name in zip(answers, estimators, strict=False)
+        ]
+
+    deployments = [each["deployment"] for each in pair if each.get("deployment")]
+    learnt = [[row for row in rows if row["policy"] in learners] for rows in values(deployments)]
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "confidence": confidence,
+        "old": _summary(pair[0], estimators[0]),
+        "new": _summary(pair[1], estimators[1]),
+        "changes": changes(values(list(pair)), "value", "policy"),
+        "deployment": changes(learnt, "value", "policy") if len(learnt) == 2 else [],
+        "lifts": changes([each["lifts"] for each in pair], "difference", "policy"),
+        "outcomes": changes([x.get("outcomes", []) for x in pair], "value", "outcome", "policy"),
+        "logged": changes([[each["log"]] for each in pair], "logged_value")[0],
+        "only_old": [label for label in labels[0] if label not in labels[1]],
+        "only_new": [label for label in labels[1] if label not in labels[0]],
+        "verdict": _decision(pair, "verdict"),
+        "gate": _decision(pair, "gate"),
+        "settings": _differences(*(each["settings"] for each in pair)),
+        "data": _differences(*_data(pair)),
+        "overlap": overlap.found,
+        "shared_rows": {"by": overlap.by, "share": overlap.share, "columns": overlap.columns},
+        "comparable": not (cautions := unlike + _unlike_methods(pair, estimators, learners)),
+        "cautions": cautions + _doubts(pair),
+    }
+
+
+def _reading(report: Document, row: Document, figure: str) -> Reading:
+    policy = row.get("policy")
+    unsupported = policy is not None and any(
+        each["code"] == "no-support" and each["policy"] in (None, policy)
+        for each in report["warnings"]
+    )
+    bounded = unsupported or row.get("method") in ("resampled", "model")
+    return Reading(row[figure], *ends(row, figure), report["settings"]["confidence"], bounded)
+
+
+def _estimators(pair: Pair) -> list[str]:
+    """The same for both if they share one, and else the leading one of each."""
+    leads = [each["replay"]["estimator"] for each in pair]
+    old, new = ([row["estimator"] for row in each["results"]] for each in pair)
+    shared = [name for name in (*reversed(leads), *new) if name in old and name in new]
+    return [shared[0]] * 2 if shared else leads
+
+
+def _summary(report: Document, estimator: str) -> Document:
+    return {
+        "name": report["log"]["name"],
+        "rows": report["log"]["rows"],
+        "estimator": estimator,
+        "horizon": report["replay"]["horizon"],
+        "deployment_horizon": (report.get("deployment") or {}).get("horizon"),
+        "command": report["command"],
+    }
+
+
+def _decision(pair: Pair, name: str) -> Document:
+    """The verdict that each report leads with, or its gate."""
+
+    def outcome(report: Document) -> tuple[Any, str | None]:
+        if name == "verdict":
+            verdict = (report.get("deployment") or report)["verdict"]
+            return verdict["best"], verdict["text"]
+        if not (gate := report["gate"]):
+            return None, None
+        if all("status" in each["gate"] for each in pair if each["gate"]):
+            return gate["status"], gate["text"]
+        return "passed" if gate["passed"] else "not passed", gate["text"]  # all that was once known
+
+    (old, old_text), (new, new_text) = map(outcome, pair)
+    return {
+        "old": old,
+        "new": new,
+        "changed": old != new,
+        "old_text": old_text,
+        "new_text": new_text,
+    }
+
+
+def _differences(old: Document, new: Document) -> list[Document]:
+    """An option that an older version did not have counts as unset."""
+
+    def is_unset(value: Any) -> bool:
+        return value is None or value is False or value == []
+
+    pairs = {name: (old.get(name), new.get(name)) for name in old | new}
+    return [
+        {"name": name, "old": before, "new": after}
+        for name, (before, after) in pairs.items()
+        if before != after and not (is_unset(before) and is_unset(after))
+    ]
+
+
+def _fingerprints(pair: Pair) -> list[Fingerprint]:
+    saved = [each["log"].get("fingerprint") for each in pair]
+    return [Fingerprint.from_dict(each) for each in saved] if all(saved) else []
+
+
+def _data(pair: Pair) -> list[Document]:
+    names = ("name", "rows", "dropped", "actions", "features", "action_features")
+    found = [{name: each["log"].get(name) for name in names} for each in pair]
+    for own, report in zip(found, pair, strict=True):
+        largest = report["support"]["largest_weight"]
+        own["largest_weight"] = largest and float(f"{largest:.2g}")
+        own["warnings"] = sorted({each["code"] for each in report["warnings"]})
+    for own, fingerprint in zip(found, _fingerprints(pair), strict=False):
+        times = (datetime.fromtimestamp(each, UTC) for each in fingerprint.period or ())
+        own["period"] = " to ".join(f"{each:%Y-%m-%d %H:%M}" for each in times) or None
+    return found
+
+
+def _overlap(pair: Pair) -> Overlap:
+    if prints := _fingerprints(pair):
+        found = prints[0].overlap(prints[1])
+        dated = found.found is None and prints[0].period and prints[1].period
+        return found._replace(by="same-period") if dated else found
+    old, new = (
+        (x["log"]["logged_value"], [(a["action"], a["rows"]) for a in x["support"]["actions"]])
+        for x in pair
+    )
+    return Overlap(True, "totals", 1.0) if old == new else Overlap(None, "no-fingerprint")
+
+
+def _unlike_rewards(pair: Pair) -> list[str]:
+    cautions = []
+    old, new = (each["settings"].get("reward") for each in pair)
+    if str(old).strip().casefold() != str(new).strip().casefold():
+        cautions.append(f"The reward was '{old}' and is now '{new}', so values are not comparable.")
+    old, new = (each["log"]["direction"] for each in pair)
+    if old != new:
+        cautions.append(
+            f"The aim was to {old} and is now to {new} (--cost), so values are not comparable."
+        )
+    return cautions
+
+
+def _unlike_methods(pair: Pair, estimators: list[str], learners: set[str]) -> list[str]:
+    cautions = []
+    old, new = (each["replay"]["estimator"] for each in pair)
+    if old != new:
+        what = "lifts" if estimators[0] == estimators[1] else "values and lifts"
+        cautions.append(
+            f"The estimator was {old} and is now {new}, so {what} are not comparable. Run both "
+            "with the same -e."
+        )
+    horizons = [
+        [x[part]["horizon"] for x in pair if x.get(part)] for part in ("replay", "deployment")
+    ]
+    unlike = [each for each in horizons if each and max(each) > ALIKE_HORIZONS * min(each)]
+    if learners and unlike:
+        old, new = unlike[0]
+        cautions.append(
+            f"The horizon was {old:,} steps and is now {new:,}. A learner's value depends on it, "
+            f"so those of {listing(sorted(learners), 4)} are not comparable. Run both with the "
+            "same --horizon."
+        )
+    return cautions
+
+
+def _doubts(pair: Pair) -> list[str]:
+    old, new = ({row["policy"]: row for row in each["policies"]} for each in pair)
+    cautions = []
+    if other := [x for x in new if x in old and old[x].get("name") != new[x].get("name")]:
+        cautions.append(f"The label of {listing(other, 4)} now stands for another kind of policy.")
+    for age, report in zip(("old", "new"), pair, strict=True):
+        if codes := report["verdict"].get("blocked_by"):
+            cautions.append(
+                f"The {age} report's figures are not to be relied on ({listing(codes)})."
+            )
+    return cautions

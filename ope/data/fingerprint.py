@@ -1,0 +1,268 @@
+"""A small summary of a log's rows, from which to tell later whether another log shares them.
+
+A sketch holds the lowest hashes of some columns (a bottom-k sketch), so two logs sample the same
+rows whatever their order, length or format. It holds no cell of the log.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc
+
+from ope.data.hashing import spread_labels
+from ope.data.log import Log
+from ope.data.names import is_index
+from ope.data.roles import role_columns
+from ope.data.times import EPOCH_FLOOR
+from ope.data.values import is_text, labels, numbers
+from ope.errors import LogError
+from ope.numerics.arrays import Floats, read_only
+from ope.numerics.compiled import inline, kernel
+
+KEYS = 512  # in a sketch
+WIDTHS = (2, 12)  # how many further columns are read, in turn, while rows look alike
+FINE = 0.9  # with this share of rows alone in their key, no more columns are read
+FEWEST_KEYS = 20  # to say that none is shared
+CHANCE = 1e-3  # of a false finding
+_BYTE, _KEY = np.uint64(8), np.uint64(16)
+
+
+@dataclass(frozen=True)
+class Sketch:
+    columns: list[str]  # that make a row's key
+    entries: bytes  # 64 bits each: 48 of a key's hash, 8 of its action's, and its rows up to 255
+
+    def __post_init__(self) -> None:
+        if len(self.entries) % 8 or not self.entries:
+            raise ValueError("it is cut short")
+
+    def unpacked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The keys, their actions and their rows."""
+        entries = np.frombuffer(self.entries, "<u8")
+        return entries >> _KEY, (entries >> _BYTE).astype(np.uint8), entries.astype(np.uint8)
+
+    @property
+    def alone(self) -> float:
+        """The share of rows that no other row looks like."""
+        rows = self.unpacked()[2]
+        return float(np.count_nonzero(rows == 1) / rows.sum())
+
+
+class Overlap(NamedTuple):
+    found: bool | None  # None if it cannot be told
+    by: str  # digest, period or sketch; or, where it cannot be told, coarse or columns
+    share: float | None = None  # roughly, of the shorter log's rows
+    columns: Sequence[str] = ()  # of the sketch that told
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    rows: int
+    period: list[float] | None  # the first and last time, in seconds since 1970
+    digest: str  # of every row's time, action and reward
+    sketches: list[Sketch]  # the finest last
+
+    def __post_init__(self) -> None:
+        ends = [EPOCH_FLOOR] * 2 if self.period is None else self.period
+        if self.rows < 1 or len(ends) != 2 or not all(map(_is_date, ends)):
+            raise ValueError("it is damaged")
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        first, last, digest = np.inf, -np.inf, 0
+        actions, lowest, own = _label_hashes(log.actions), _Lowest(), _own_columns(log)
+        for batch in log.batches():
+            keys = _own_keys(log, batch.time, batch.reward)
+            digest += int(_digest(keys, actions, read_only(batch.action), read_only(batch.reward)))
+            if batch.time is not None:
+                first, last = min(first, batch.time.min()), max(last, batch.time.max())
+            if own:
+                lowest.add(keys, actions, batch.action)
+        sketches, others = [lowest.sketch(own)] if own else [], _other_columns(log)
+        for width in sorted({min(width, len(others)) for width in WIDTHS} - {0}):
+            if not (sketches and sketches[-1].alone >= FINE):
+                with suppress(LogError):  # a damaged column stops only the runs that use it
+                    sketches.append(_sketch(log, others[:width], actions))
+        ends = [round(float(first), 3), round(float(last), 3)]
+        period = ends if all(map(_is_date, ends)) else None
+        return cls(log.rows, period, f"{digest % 2**64:016x}", [x for x in sketches if x.alone])
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        return msgspec.convert(saved, cls)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
+    def overlap(self, other: "Fingerprint") -> Overlap:
+        if (self.rows, self.digest) == (other.rows, other.digest):
+            return Overlap(True, "digest", 1.0)
+        if self.period and other.period:
+            (start, end), (other_start, other_end) = self.period, other.period
+            if end < other_start or other_end < start:
+                return Overlap(False, "period", 0.0)
+        short, long = sorted([self, other], key=lambda each: (each.rows, each.digest))
+        pairs = [(a, b) for a in short.sketches for b in long.sketches if a.columns == b.columns]
+        found = [_match(a, b, short.rows / (short.rows + long.rows)) for a, b in reversed(pairs)]
+        # A column that was rewritten hides shared rows from the finer sketch alone.
+        told = [x for x in found if x.found] + [x for x in found if x.found is False]
+        unlike = not pairs and self.sketches and other.sketches
+        return told[0] if told else Overlap(None, "columns" if unlike else "coarse")
+
+
+def _match(short: Sketch, long: Sketch, share: float) -> Overlap:
+    """Different events can look alike, so matches must pass two tests. `share` is of all the rows.
+
+    Were the logs independent draws, a key with two rows would have one in each with a chance of
+    2·share·(1 − share). And keys that are alike by design, as a counter's are, would agree in the
+    action only as often as any two rows do.
+    """
+    both = short.unpacked(), long.unpacked()
+    limit = min(keys[-1] if len(keys) == KEYS else np.uint64(2**48) for keys, _, _ in both)
+    keys = np.union1d(*(keys[keys <= limit] for keys, _, _ in both))
+    actions, rows = np.zeros((2, 2, len(keys)), np.int64)
+    for side, (own, action, count) in enumerate(both):
+        kept = own <= limit
+        at = np.searchsorted(keys, own[kept])
+        actions[side, at], rows[side, at] = action[kept], count[kept]
+    matched, telling = (rows == 1).all(axis=0), int(np.sum((rows[0] == 1) & (rows[1] <= 1)))
+    matches, agreeing = int(matched.sum()), int(np.sum(matched & (actions[0] == actions[1])))
+    mixes = [np.bincount(action[count == 1], minlength=256) for _, action, count in both]
+    alike = min(float(mixes[0] @ mixes[1]) / max(mixes[0].sum() * mixes[1].sum(), 1), 1 - 1e-9)
+    by_keys = _tail(matches, int(np.sum(rows.sum(axis=0) == 2)), 2 * share * (1 - share))
+    by_actions = _tail(agreeing, matches, alike)
+    shared = max(agreeing - alike * matches, 0) / (1 - alike) / max(telling, 1)
+    if by_keys < CHANCE and by_actions < 10 * CHANCE:
+        return Overlap(True, "sketch", shared, short.columns)
+    enough = telling >= max(FEWEST_KEYS, np.sum(rows[0] > 0) / 4)
+    unrelated = shared < 0.1 and by_actions > 10 * CHANCE and matches * (1 - alike) >= FEWEST_KEYS
+    if enough and (unrelated or agreeing <= 0.05 * telling):
+        return Overlap(False, "sketch", 0.0, short.columns)
+    return Overlap(None, "coarse")
+
+
+def _is_date(time: float) -> bool:
+    return EPOCH_FLOOR <= time < 100 * EPOCH_FLOOR
+
+
+def _tail(hits: int, tries: int, chance: float) -> float:
+    return float(bdtrc(hits - 1, tries, chance)) if hits else 1.0
+
+
+class _Lowest:
+    """The lowest keys so far, with the rows that have each key and action."""
+
+    def __init__(self) -> None:
+        self.pairs = np.zeros(0, np.uint64)
+        self.rows: np.ndarray = np.zeros(0)
+        self.limit = np.uint64(2**64 - 1)
+
+    def add(self, keys: np.ndarray, actions: np.ndarray, action: np.ndarray) -> None:
+        kept = np.flatnonzero(keys <= self.limit)
+        pairs = keys[kept] >> _KEY << _BYTE | actions[action[kept]] & np.uint64(255)
+        pairs, rows = np.unique(pairs, return_counts=True)
+        self.pairs, at = np.unique(np.r_[self.pairs, pairs], return_inverse=True)
+        self.rows = np.bincount(at, np.r_[self.rows, rows])
+        if len(distinct := np.unique(self.pairs >> _BYTE)) >= KEYS:
+            self.limit = distinct[KEYS - 1] << _KEY | np.uint64(2**16 - 1)
+            low = self.pairs << _BYTE <= self.limit
+            self.pairs, self.rows = self.pairs[low], self.rows[low]
+
+    def sketch(self, columns: list[str]) -> Sketch:
+        _, starts = np.unique(self.pairs >> _BYTE, return_index=True)
+        rows = np.minimum(np.add.reduceat(self.rows, starts), 255).astype(np.uint64)
+        return Sketch(columns, (self.pairs[starts] << _BYTE | rows).astype("<u8").tobytes())
+
+
+def _name(column: object) -> str:
+    return str(column).strip().casefold()
+
+
+def _own_columns(log: Log) -> list[str]:
+    """Those that the log holds in memory. A 0 or 1 tells little, and may be corrected later."""
+    return ["time"] * log.timed + [_name(log.options.reward)] * (not log.binary)
+
+
+def _own_keys(log: Log, time: Floats | None, reward: Floats) -> np.ndarray:
+    keys = np.zeros(len(reward), np.uint64)
+    if time is not None:
+        _fold_numbers(keys, read_only(np.rint(time * 1000)))
+    if not log.binary:
+        _fold_numbers(keys, read_only(reward))
+    return keys
+
+
+def _other_columns(log: Log) -> list[str]:
+    """By type and name alone, so that a log and a part of it choose alike. Floats tell most."""
+    roles = role_columns(log.options)
+    taken = {roles.get(role) for role in ("action", "reward", "propensity", "time", "clock")}
+    ranked = [
+        (not dtype.is_float(), is_text(dtype), _name(name), name)
+        for name, dtype in log.schema.items()
+        if dtype.is_numeric() or dtype == pl.Boolean or is_text(dtype)
+        if name not in taken and not is_index(name)
+    ]
+    return [name for *_, name in sorted(ranked)]
+
+
+def _sketch(log: Log, columns: list[str], actions: np.ndarray) -> Sketch:
+    lowest, columns = _Lowest(), sorted(columns, key=_name)
+    for batch in log.batches(columns=columns):
+        keys = _own_keys(log, batch.time, batch.reward)
+        for column in columns:
+            _fold_numbers(keys, read_only(_as_numbers(batch.cells(column))))
+        lowest.add(keys, actions, batch.action)
+    return lowest.sketch([*_own_columns(log), *map(_name, columns)])
+
+
+def _as_numbers(series: pl.Series) -> Floats:
+    """Text is the number that it spells, or else its hash."""
+    if not is_text(series.dtype):
+        return numbers(series)
+    text = series.cast(pl.String).fill_null("")
+    distinct = text.unique()
+    spelled, named = numbers(distinct), labels(distinct)
+    hashes = _label_hashes(named).astype(float)
+    values = np.where(np.isnan(spelled) & named.is_not_null().to_numpy(), hashes, spelled)
+    return text.replace_strict(distinct, values, return_dtype=pl.Float64).to_numpy()
+
+
+def _label_hashes(names: Sequence[str] | pl.Series) -> np.ndarray:
+    return spread_labels(pl.Series(names, dtype=pl.String), 0, 2**31).astype(np.uint64)
+
+
+@inline
+def _mixed(z: np.uint64) -> np.uint64:
+    """SplitMix64's step (Steele, Lea and Flood 2014). polars' hashes change with its version."""
+    z += np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inline
+def _bits(value: float) -> np.uint64:
+    """A fraction counts in single precision, which is all that some formats keep."""
+    if np.isnan(value):
+        return np.uint64(1)
+    kept = value if value == np.floor(value) else np.float64(np.float32(value))
+    return np.float64(kept + 0.0).view(np.uint64)
+
+
+@kernel
+def _fold_numbers(keys: np.ndarray, values: Floats) -> None:
+    for i in range(len(keys)):
+        keys[i] = _mixed(_mixed(keys[i]) ^ _bits(values[i]))
+
+
+@kernel
+def _digest(keys: np.ndarray, actions: np.ndarray, action: np.ndarray, reward: Floats) -> np.uint64:
+    total = np.uint64(0)
+    for i in range(len(keys)):
+        total += _mixed(_mixed(keys[i] ^ actions[action[i]]) ^ _bits(reward[i]))
+    return total

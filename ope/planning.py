@@ -1,0 +1,82 @@
+"""How much traffic it takes to detect a lift, judged from a log."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+from ope.data import open_log
+from ope.decisions.labels import LOGGED
+from ope.decisions.planning import contestants, plan_traffic
+from ope.diagnostics.examine import examine
+from ope.diagnostics.models import check_models
+from ope.diagnostics.replays import check_results
+from ope.policies.fixed.rules import Uniform
+from ope.report.document import SCHEMA_VERSION, describe_warnings, plain
+from ope.report.outputs import inputs_of
+from ope.report.plans import Plan
+from ope.report.provenance import command_for, describe_log
+from ope.runs.passes import run_passes
+from ope.runs.plan import make_plan
+from ope.runs.request import Request
+from ope.runs.workers import workers_for
+from ope.settings.flags import flag_name
+from ope.settings.planning import PLAN_FLAGS, PlanSettings
+from ope.settings.run import INCIDENTAL
+
+
+def plan(source: Any = None, policies: Sequence[Any] | None = None, **options: Any) -> Plan:
+    """Say how many rows and days `evaluate` needs to detect a `lift`, such as "2%" or 0.01.
+
+    It does so with the chance `power`, under the logger as it is and under each share in `explore`
+    of random play. `candidate`, `against` and the other options are those of `evaluate`.
+    """
+    source, given = PlanSettings.of(source, {"policies": policies, **options})
+    unused: dict[str, Any] = {
+        each.name: each.default
+        for each in fields(given)
+        if each.name not in (*PLAN_FLAGS, *INCIDENTAL) and getattr(given, each.name) != each.default
+    }
+    settings = replace(given, **unused)
+    both = contestants(Request.checked(source, settings, settings.policies).policies, settings)
+    inputs = inputs_of(source, settings)
+    Plan.check_outputs(settings.output, inputs)
+    with (
+        workers_for(settings.scheduler, settings.jobs) as workers,
+        open_log(source, settings, settings.seed) as opened,
+    ):
+        if opened.options.propensity != "estimate":
+            opened.require_propensity()
+        log, survey, caveats = examine(opened, settings, learners=False)
+        scored = replace(settings, estimators=("dr",), candidate=None, against=None)
+        run = make_plan(log, survey, [*both, Uniform()], LOGGED, scored)
+        board = run_passes(run, workers)
+        found = plan_traffic(run, board, settings, workers)
+        caveats += check_models(log, both)
+        caveats += check_results(run, replace(board, entries=board.entries[:-1]))
+        described = describe_log(log)
+    if unused:
+        names = ", ".join(flag_name(name) for name in unused)
+        described["notes"] = [*log.notes, f"A plan is for the lift alone, and leaves out {names}."]
+    document = {
+        "schema_version": SCHEMA_VERSION,
+        "log": described,
+        "candidate": both[0].title,
+        "against": both[1].title if len(both) > 1 else LOGGED,
+        "against_logger": len(both) == 1,
+        "reward": log.options.reward,
+        "unit": log.options.unit,
+        "reference_value": found.reference,
+        "lift": found.lift,
+        "relative_lift": found.lift / abs(found.reference) if settings.relative else None,
+        "power": settings.power,
+        "confidence": settings.confidence,
+        "estimator": "dr",
+        "reward_model": run.job.model.name,
+        "measured": dict(zip(("difference", "low", "high"), found.measured, strict=True)),
+        "new_action": found.strays,
+        "plans": [asdict(each) for each in found.traffic],
+        "blocked_by": list(dict.fromkeys(x.code for x in caveats if x.undermines or x.provided)),
+        "warnings": describe_warnings(caveats),
+        "command": command_for("plan", source, settings),
+    }
+    return Plan(plain(document), inputs).delivered(settings)
