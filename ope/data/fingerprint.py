@@ -25,7 +25,8 @@ from ope.numerics.arrays import Floats, read_only
 from ope.numerics.compiled import inline, kernel
 
 KEYS = 512  # in a sketch
-WIDTHS = (2, 12)  # how many further columns are read, in turn, while rows look alike
+NARROW, WIDE = 2, 12  # how many further columns are read, in turn, while rows look alike
+WIDE_ROWS = 500_000  # in a longer log, text or many columns would cost more than the evaluation
 FINE = 0.9  # with this share of rows alone in their key, no more columns are read
 FEWEST_KEYS = 20  # to say that none is shared
 CHANCE = 1e-3  # of a false finding
@@ -83,11 +84,11 @@ class Fingerprint:
                 first, last = min(first, batch.time.min()), max(last, batch.time.max())
             if own:
                 lowest.add(keys, actions, batch.action)
-        sketches, others = [lowest.sketch(own)] if own else [], _other_columns(log)
-        for width in sorted({min(width, len(others)) for width in WIDTHS} - {0}):
+        sketches = [lowest.sketch(own)] if own else []
+        for columns in _other_columns(log):
             if not (sketches and sketches[-1].alone >= FINE):
                 with suppress(LogError):  # a damaged column stops only the runs that use it
-                    sketches.append(_sketch(log, others[:width], actions))
+                    sketches.append(_sketch(log, columns, actions))
         ends = [round(float(first), 3), round(float(last), 3)]
         period = ends if all(map(_is_date, ends)) else None
         return cls(log.rows, period, f"{digest % 2**64:016x}", [x for x in sketches if x.alone])
@@ -163,18 +164,23 @@ class _Lowest:
         self.limit = np.uint64(2**64 - 1)
 
     def add(self, keys: np.ndarray, actions: np.ndarray, action: np.ndarray) -> None:
-        kept = np.flatnonzero(keys <= self.limit)
+        if not len(kept := np.flatnonzero(keys <= self.limit)):
+            return
         pairs = keys[kept] >> _KEY << _BYTE | actions[action[kept]] & np.uint64(255)
         pairs, rows = np.unique(pairs, return_counts=True)
         self.pairs, at = np.unique(np.r_[self.pairs, pairs], return_inverse=True)
         self.rows = np.bincount(at, np.r_[self.rows, rows])
-        if len(distinct := np.unique(self.pairs >> _BYTE)) >= KEYS:
-            self.limit = distinct[KEYS - 1] << _KEY | np.uint64(2**16 - 1)
+        if len(starts := self._starts()) >= KEYS:
+            self.limit = self.pairs[starts[KEYS - 1]] << _BYTE | np.uint64(2**16 - 1)
             low = self.pairs << _BYTE <= self.limit
             self.pairs, self.rows = self.pairs[low], self.rows[low]
 
+    def _starts(self) -> np.ndarray:
+        keys = self.pairs >> _BYTE
+        return np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+
     def sketch(self, columns: list[str]) -> Sketch:
-        _, starts = np.unique(self.pairs >> _BYTE, return_index=True)
+        starts = self._starts()
         rows = np.minimum(np.add.reduceat(self.rows, starts), 255).astype(np.uint64)
         return Sketch(columns, (self.pairs[starts] << _BYTE | rows).astype("<u8").tobytes())
 
@@ -197,8 +203,11 @@ def _own_keys(log: Log, time: Floats | None, reward: Floats) -> np.ndarray:
     return keys
 
 
-def _other_columns(log: Log) -> list[str]:
-    """By type and name alone, so that a log and a part of it choose alike. Floats tell most."""
+def _other_columns(log: Log) -> list[list[str]]:
+    """The sets to try in turn.
+
+    They go by type and name alone, so that a log and a part of it choose alike. Floats tell most.
+    """
     roles = role_columns(log.options)
     taken = {roles.get(role) for role in ("action", "reward", "propensity", "time", "clock")}
     ranked = [
@@ -207,7 +216,10 @@ def _other_columns(log: Log) -> list[str]:
         if dtype.is_numeric() or dtype == pl.Boolean or is_text(dtype)
         if name not in taken and not is_index(name)
     ]
-    return [name for *_, name in sorted(ranked)]
+    wide = [name for *_, name in sorted(ranked)][:WIDE]
+    narrow = [name for name in wide[:NARROW] if not is_text(log.schema[name])]
+    sets = [narrow, wide] if log.rows <= WIDE_ROWS and wide != narrow else [narrow]
+    return [each for each in sets if each]
 
 
 def _sketch(log: Log, columns: list[str], actions: np.ndarray) -> Sketch:
