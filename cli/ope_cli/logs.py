@@ -38,7 +38,6 @@ def tune(logs: Logs = None, **given: Any) -> None:
 
 
 def _run(job: Callable[..., Any], source: Any, settings: Settings) -> None:
-    from ope.report.answer import gate
     from ope.report.outputs import check_outputs
 
     check_outputs(source, settings)  # only here is the config file known to be an input
@@ -46,15 +45,14 @@ def _run(job: Callable[..., Any], source: Any, settings: Settings) -> None:
         document = job(source, **keywords(settings)).to_dict()
     _show(document, settings)
     if document["gate"] and not document["gate"]["passed"]:
-        if settings.format == "csv":
-            emit("", printable(gate(document)) + "\n")
         raise typer.Exit(GATE_FAILED)
 
 
 def _show(document: dict[str, Any], settings: Settings) -> None:
-    from ope.report.outputs import printed
+    from ope.report.outputs import printed, table_notes
 
-    emit(*printed(document, settings), data=settings.format == "csv")
+    emit(*printed(document, settings), data=settings.format in ("csv", "markdown"))
+    emit("", table_notes(document, settings))
     if settings.output and settings.format in (None, "table"):
         emit("\n" + _written(settings))
 
@@ -67,8 +65,8 @@ def _written(settings: Settings) -> str:
 def inspect(logs: Logs = None, **given: Any) -> None:
     """How a log was understood, and whether it can answer anything."""
     source, settings = settle(logs, given)
-    if (given["format"] or "").lower() == "csv":
-        raise SettingError("--format must be table or json for ope inspect, not 'csv'.")
+    if (asked := (given["format"] or "").lower()) in ("csv", "markdown"):
+        raise SettingError(f"--format must be table or json for ope inspect, not {asked!r}.")
     from ope.inspection import inspect_log
     from ope.report.formats import json_text
     from ope.report.outputs import aside, notes_section
@@ -103,24 +101,27 @@ def convert(
 
 
 @with_flags(
-    ["format", "verbose", "output"],
+    ["format", "table", "verbose", "output"],
     panels=False,
-    output="Write a .json, .csv, .parquet or .html file instead; repeatable.",
+    output="Write a .json, .csv, .parquet, .html or .md file instead; repeatable.",
 )
 def report(
     saved: Annotated[str, typer.Argument(metavar="REPORT", help="A file from -o report.json.")],
     **given: Any,
 ) -> None:
-    """Show a saved JSON report again, or redraw it as a page."""
+    """Show a saved JSON report again, or write it in another form."""
     _, settings = settle(saved, given)
     from ope.report.formats import FILES, write_files
+    from ope.report.outputs import table_notes
+    from ope.report.tables import table_name
 
+    table_name(settings.table)
     for path in settings.output:
         check_output(path, FILES, [locate(saved)])
     document = ope.load_report(saved).to_dict()
     with working(compiles=False):
-        write_files(document, settings.output)
+        write_files(document, settings.output, settings.table, settings.verbose)
     if settings.format or settings.verbose or not settings.output:
         _show(document, settings)
     else:
-        emit(_written(settings))
+        emit(_written(settings), table_notes(document, settings))

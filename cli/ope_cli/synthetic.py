@@ -78,6 +78,7 @@ def generate(
     policies=f"Repeatable. Default: {', '.join(SIMULATED_POLICIES)}.",
     horizon="Steps of deployment. Default: 10000.",
     replicates="Runs of each policy. Default: 100.",
+    format="table (default), json or csv.",
     reward_range="What policies see as 0 and 1. Default: the world's own.",
 )
 def simulate(world: World, **given: Any) -> None:
@@ -92,6 +93,8 @@ def simulate(world: World, **given: Any) -> None:
             f"of steps, at least 1, not {given['horizon']!r}."
         ) from None
     _, settings = settle(world, given)
+    if settings.format == "markdown":
+        raise SettingError("--format must be table, json or csv for ope simulate, not 'markdown'.")
     import ope_datasets
     from ope.report.formats import csv_text, json_text
     from ope_cli.views import simulation_text

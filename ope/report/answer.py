@@ -157,11 +157,15 @@ def _on_conditions(answer: Row, text: str) -> str:
 
 def gate(document: Row) -> str:
     """With its horizon, which need not be the one that the report leads with."""
+    return f"{document['gate']['text']} {gate_basis(document)}"
+
+
+def gate_basis(document: Row) -> str:
     own = horizons.top_level(document)
-    text, length = document["gate"]["text"], horizons.length(own)
+    length = horizons.length(own)
     if not horizons.has_learners(document):
-        return f"{text} This rests on {length}; as no policy learns, any horizon gives the same."
-    text += f" This rests on the {horizons.kind(own)} of {length}"
+        return f"This rests on {length}; as no policy learns, any horizon gives the same."
+    text = f"This rests on the {horizons.kind(own)} of {length}"
     if not horizons.has_two(document):
         return f"{text}."
     if codes := _blockers(own):

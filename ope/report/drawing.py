@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from rich.cells import cell_len
 
 from ope.numerics.arrays import Floats
 from ope.report.sections import Row
@@ -39,6 +40,7 @@ PANEL_INCHES = 1.6
 def label(name: str, inches: float, most_lines: int = 2) -> str:
     """A name that fits the width. A long one loses its middle, since names differ at the ends."""
     text, width = printable(name), max(6, int(inches * LETTERS_PER_INCH))
+    width = max(3, width * len(text) // max(1, len(text), cell_len(text)))  # wide scripts
     if len(text) > (room := width * most_lines):
         text = f"{text[: room // 2]}…{text[len(text) - (room - 1) // 2 :]}"
     lines = re.findall(f".{{1,{width}}}$|.{{1,{width - 1}}}[ :,]|.{{{width}}}", text)

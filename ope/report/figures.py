@@ -11,7 +11,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ope.errors import SettingError, listing, suggestion
-from ope.report import curve_charts, estimate_charts, horizons, support_chart
+from ope.report import curve_charts, estimate_charts, forest, horizons, support_chart
 from ope.report.drawing import STYLE
 from ope.report.sections import Row, lead_rows
 
@@ -33,6 +33,8 @@ CHARTS = {
     "estimators": Chart("How far the estimators agree", estimate_charts.estimators),
     "support": Chart("Weights and support", support_chart.support),
 }
+LIFTS = Chart("Lifts by outcome and segment", forest.forest)  # unasked, only if there are effects
+NAMED = CHARTS | {"lifts": LIFTS}
 
 
 class _Figure(Figure):
@@ -54,28 +56,35 @@ def figure(
     All of them end with the replay's values and regret, if they lead with the deployment.
     """
     for name in names:
-        if name not in tuple(CHARTS):
-            hint = suggestion(str(name), CHARTS)
-            raise SettingError(f"There is no plot {name!r}.{hint} Choose from {listing(CHARTS)}.")
+        if name not in tuple(NAMED):
+            hint = suggestion(str(name), NAMED)
+            raise SettingError(f"There is no plot {name!r}.{hint} Choose from {listing(NAMED)}.")
     shown = horizons.top_level(document) if replay else horizons.leading(document)
-    charts = [(CHARTS[name], shown) for name in names or CHARTS]
+    charts = [(CHARTS[name], shown) for name in names or CHARTS if name != "lifts"]
     if not (names or replay) and horizons.has_two(document) and horizons.has_learners(document):
         charts += [(CHARTS[name], horizons.top_level(document)) for name in ("values", "regret")]
-    across = min(2, len(charts))
+    across = max(1, min(2, len(charts)))
+    # The forest is as tall as its segments need, so it has the first row to itself.
+    has_forest = "lifts" in names or bool(not names and document.get("effects"))
+    cells: list[Any] = [divmod(at + across * has_forest, across) for at in range(len(charts))]
+    if has_forest:
+        charts.insert(0, (LIFTS, shown if replay else horizons.judged(document)))
+        cells.insert(0, (0, slice(None)))
     width = width or (WIDE if across == 1 else PAIRED)
     with _styled():
         whole = _Figure(layout=ConstrainedLayoutEngine(h_pad=0.05, w_pad=0.07, hspace=0, wspace=0))
-        grid = whole.add_gridspec(math.ceil(len(charts) / across), across)
+        grid = whole.add_gridspec(cells[-1][0] + 1, across)
         heights = [0.0] * grid.nrows
-        for index, (chart, answer) in enumerate(charts):
-            part, row = whole.add_subfigure(grid[index]), index // across
-            answer, note = _leaders(answer)
+        for (row, columns), (chart, answer) in zip(cells, charts, strict=True):
+            part = whole.add_subfigure(grid[row, columns])
+            answer, note = (answer, "") if chart is LIFTS else _leaders(answer)
             lines = [chart.title * titled + note, horizons.heading(answer) * titled]
             if chart is CHARTS["support"]:  # it is of the log, whatever the policies and horizon
                 lines = [chart.title * titled]
             if lines := [line for line in lines if line]:
                 part.suptitle("\n".join(lines), fontsize=10, fontweight="bold", linespacing=1.4)
-            height = chart.draw(part, answer, width) + TITLE_INCHES * len(lines)
+            inches = width * across if chart is LIFTS else width
+            height = chart.draw(part, answer, inches) + TITLE_INCHES * len(lines)
             heights[row] = max(heights[row], height)
         grid.set_height_ratios(heights)
         whole.set_size_inches(across * width, sum(heights))

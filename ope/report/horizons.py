@@ -6,6 +6,7 @@ from ope.report.words import count, duration
 
 Row = dict[str, Any]
 _PARTS = ("results", "lifts", "segments", "curves", "verdict")
+_LATER_PARTS = ("outcomes", "effects")  # older reports lack them
 
 
 def has_two(document: Row) -> bool:
@@ -22,7 +23,8 @@ def leading(document: Row) -> Row:
     return (
         document
         | {key: deployment[key] for key in _PARTS}
-        | {"replay": replay, "frozen": [], "deployment": None}
+        | {key: deployment.get(key, []) for key in _LATER_PARTS}
+        | {"replay": replay, "frozen": [], "deployment": None, "is_deployment": True}
         | {"warnings": [each for each in document["warnings"] if scope(each) != "replay"]}
     )
 
@@ -31,6 +33,21 @@ def top_level(document: Row) -> Row:
     """The answer that the gate and `results` rest on: the replay, unless a horizon was given."""
     warnings = [each for each in document["warnings"] if scope(each) != "deployment"]
     return document | {"warnings": warnings, "deployment": None}
+
+
+def gate_of(document: Row) -> Row | None:
+    """The gate, with the fields that an older report's lacks."""
+    if not (gate := document["gate"]):
+        return None
+    older = {"status": "passed" if gate["passed"] else "failed", "against": "logged"}
+    unknown = dict.fromkeys(["candidate", "rows_needed", "more_rows"])
+    return dict(older | unknown | {"checks": [], "blocked_by": []} | gate)
+
+
+def judged(document: Row) -> Row:
+    """The answer whose lifts are shown beside the gate's checks, so that the two agree."""
+    gate = gate_of(document)
+    return top_level(document) if gate and gate["candidate"] is not None else leading(document)
 
 
 def scope(warning: Row) -> str | None:

@@ -11,12 +11,14 @@ from ope.data.roles import is_none
 from ope.errors import SettingError
 from ope.io.atomic import check_output
 from ope.io.paths import input_paths
-from ope.report.formats import FILES, Document, csv_text, json_text, results_frame, write_files
-from ope.report.horizons import top_level
+from ope.report import answer, decision, tables
+from ope.report.formats import FILES, Document, csv_text, json_text, write_files
+from ope.report.horizons import leading, top_level
 from ope.report.outline import Section
 from ope.report.report import Report
 from ope.report.terminal import as_text, warning_section
-from ope.report.text import report_text
+from ope.report.text import report_markdown, report_text
+from ope.report.words import printable
 from ope.settings.run import Settings
 from ope.stores import Place, locate
 
@@ -38,6 +40,7 @@ def inputs_of(source: Any, settings: Settings) -> list[Place]:
 
 def check_outputs(source: Any, settings: Settings) -> list[Place]:
     """Refuse a bad output before the work starts. Returns the inputs."""
+    tables.table_name(settings.table)
     inputs = inputs_of(source, settings)
     for path in settings.output:
         if not isinstance(path, str | os.PathLike):
@@ -56,20 +59,41 @@ def aside(parts: list[Section]) -> str:
     return text and text + "\n"
 
 
+def _unmet_gate(document: Document) -> str:
+    if not document["gate"] or document["gate"]["passed"]:
+        return ""
+    return aside(decision.sections(document)) or printable(answer.gate(document)) + "\n"
+
+
+def table_notes(document: Document, settings: Settings) -> str:
+    """Why --table gave no rows."""
+    name, notes = tables.table_name(settings.table), []
+    files = {locate(path).suffix.lower() for path in settings.output} & {".csv", ".parquet"}
+    if name != tables.DEFAULT and not files and settings.format != "csv":
+        notes = ["--table chooses what goes to CSV and Parquet. Add --format csv, or -o FILE.csv."]
+    elif tables.frame(document, name).is_empty():
+        notes = [f"The table {name} has no rows in this report."]
+    return aside([Section(pairs=[("Note", note) for note in notes])])
+
+
 def printed(document: Document, settings: Settings) -> tuple[str, str]:
     """What goes to standard output, and what to standard error."""
     if settings.format == "json":
         return json_text(document), aside([notes_section(document)])
     if settings.format == "csv":
-        said = [notes_section(document), warning_section(top_level(document))]
-        return csv_text(results_frame(document)), aside(said)
+        name = tables.table_name(settings.table)
+        own = leading(document) if name.startswith("deployment.") else top_level(document)
+        said = [notes_section(document), warning_section(own)]
+        return csv_text(tables.frame(document, name)), aside(said) + _unmet_gate(document)
+    if settings.format == "markdown":
+        return report_markdown(document, settings.verbose), ""
     return report_text(document, settings.verbose) + "\n", ""
 
 
 def deliver(report: Report, settings: Settings) -> Report:
-    write_files(report._document, settings.output)
+    write_files(report._document, settings.output, settings.table, settings.verbose)
     if settings.format is not None:
         result, warnings = printed(report._document, settings)
         print(result, end="")
         print(warnings, end="", file=sys.stderr)
-    return Report(report._document, report._inputs, settings.verbose)
+    return Report(report._document, report._inputs, settings.verbose, settings.table)

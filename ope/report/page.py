@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ope.io.progress import advance
-from ope.report import answer, figures, horizons, sections
+from ope.report import answer, decision, figures, horizons, lifts, sections
 from ope.report.sections import Row
 from ope.report.words import printable
 
@@ -24,17 +24,24 @@ def fragment(document: Row) -> str:
 
 
 def _render(template: str, document: Row) -> str:
+    places = ["lifts", *figures.CHARTS]
+
     def chart(*names: str, kind: str = "svg", **layout: Any) -> str:
-        advance("Drawing", list(figures.CHARTS).index(names[0]) / len(figures.CHARTS))
+        advance("Drawing", places.index(names[0]) / len(places))
         content = figures.image(figures.figure(document, names, **layout), kind)
         return f"data:{_MEDIA[kind]};base64,{base64.b64encode(content).decode()}"
 
+    decided = decision.of(document)
     context = {
+        "whole": document,
+        "judged": horizons.judged(document),
+        "decided": decided,
         "document": horizons.leading(document),
         "replay": horizons.top_level(document) if horizons.has_two(document) else None,
-        "gate": answer.gate(document) if document["gate"] else None,
+        "gate": answer.gate(document) if document["gate"] and not decided else None,
         "chart": chart,
     } | {"answer": answer, "figures": figures, "horizons": horizons, "sections": sections}
+    context |= {"decision": decision, "lifts": lifts}
     return _environment().get_template(template).render(context)
 
 

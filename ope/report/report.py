@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ope.io.atomic import check_output
-from ope.report.formats import FILES, results_frame, write_files
-from ope.report.text import report_text
+from ope.report import records, tables
+from ope.report.formats import FILES, write_files
+from ope.report.text import report_markdown, report_text
 from ope.stores import Place
 
 if TYPE_CHECKING:
@@ -20,14 +21,68 @@ class Report:
     """A view of the JSON document, which holds everything that can be shown."""
 
     def __init__(
-        self, document: dict[str, Any], inputs: Sequence[Place] = (), verbose: bool = False
+        self,
+        document: dict[str, Any],
+        inputs: Sequence[Place] = (),
+        verbose: bool = False,
+        table: str = tables.DEFAULT,
     ) -> None:
         self._document, self._inputs, self._verbose = document, inputs, verbose
+        self._table = table
 
     @property
     def results(self) -> pl.DataFrame:
         """One row for each policy and estimator, by exact replay unless a horizon was given."""
-        return results_frame(self._document)
+        return self.table("results")
+
+    @property
+    def lifts(self) -> pl.DataFrame:
+        """Each policy minus the logged value."""
+        return self.table("lifts")
+
+    @property
+    def comparisons(self) -> pl.DataFrame:
+        """Each pair of policies, by each estimator."""
+        return self.table("comparisons")
+
+    @property
+    def segments(self) -> pl.DataFrame:
+        """Each policy against the logged value, in each segment of `by`."""
+        return self.table("segments")
+
+    @property
+    def outcomes(self) -> pl.DataFrame:
+        """Each policy's value and lift on each of `outcomes`."""
+        return self.table("outcomes")
+
+    @property
+    def effects(self) -> pl.DataFrame:
+        """Lifts over the reference, by outcome and segment."""
+        return self.table("effects")
+
+    @property
+    def sensitivity(self) -> pl.DataFrame:
+        """Bounds under hidden confounding."""
+        return self.table("sensitivity")
+
+    @property
+    def gate(self) -> records.Gate | None:
+        """With `passed`, `status` and `checks`; None if nothing was required."""
+        return records.gate(self._document)
+
+    @property
+    def verdict(self) -> records.Verdict:
+        """With `best` and `text`, at the same horizon as `results`."""
+        return records.verdict(self._document)
+
+    @property
+    def warnings(self) -> list[records.Caveat]:
+        """Each with its `code`, `message` and `policy`."""
+        return records.warnings(self._document)
+
+    def table(self, name: str) -> pl.DataFrame:
+        """Any list of the document, such as "checks", "curves" or "deployment.results"."""
+        return tables.frame(self._document, name)
 
     def to_dict(self) -> dict[str, Any]:
         """A copy of the whole document, in the types of strict JSON."""
@@ -37,13 +92,21 @@ class Report:
         """The report as the terminal shows it: short, or with every table."""
         return report_text(self._document, verbose)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .json, .csv, .parquet or .html file. Only .json can be loaded again."""
+    def to_markdown(self, verbose: bool = False) -> str:
+        """The report for a pull request or a ticket: short, or with every table."""
+        return report_markdown(self._document, verbose)
+
+    def save(self, path: str | os.PathLike[str], table: str | None = None) -> None:
+        """Write a .json, .csv, .parquet, .html or .md file. Only .json can be loaded again.
+
+        CSV and Parquet hold the `table` that is named here, or else the one named for the run.
+        """
+        name = tables.table_name(self._table if table is None else table)
         check_output(path, FILES, self._inputs)
-        write_files(self._document, [path])
+        write_files(self._document, [path], name, self._verbose)
 
     def plot(self, *names: str, replay: bool = False) -> "Figure":
-        """Every plot, or some of: values, regret, learning, actions, estimators, support.
+        """Every plot, or some of: lifts, values, regret, learning, actions, estimators, support.
 
         They show the deployment where there is one; `replay` shows the exact replay instead.
         """

@@ -7,8 +7,21 @@ from typing import Any
 
 from ope.errors import listing
 from ope.report import horizons, sensitivity
+from ope.report.lifts import outcomes, segments
 from ope.report.outline import Pairs, Section, Table
-from ope.report.words import DASH, Style, count, estimate, percent, phrase, style_for
+from ope.report.words import (
+    DASH,
+    Style,
+    count,
+    estimate,
+    grouped,
+    in_percent,
+    interval_head,
+    lift_cells,
+    percent,
+    phrase,
+    style_for,
+)
 
 Row = dict[str, Any]
 LISTED_FEATURES, LISTED_ACTIONS = 40, 12
@@ -26,23 +39,12 @@ _ROLES = (
 )
 
 
-def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row[key]].append(row)
-    return dict(groups)
-
-
 def lead_rows(document: Row) -> list[Row]:
     return grouped(document["results"], "estimator")[document["replay"]["estimator"]]
 
 
 def is_cost(document: Row) -> bool:
     return bool(document["log"]["direction"] == "minimize")
-
-
-def interval_head(document: Row) -> str:
-    return f"{percent(document['settings']['confidence'])} interval"
 
 
 def log_headline(log: Row) -> str:
@@ -110,17 +112,8 @@ def lift_figures(lifts: list[Row]) -> tuple[str, list[Row], Style]:
     """The figure that shows these lifts best, their rows with it in percent, and its style."""
     if any(x.get("relative") is None and x["difference"] is not None for x in lifts):
         return "difference", lifts, style_for(lifts, "difference", 2)
-    keys = "relative", "relative_low", "relative_high"
-    rows = [x | {key: x.get(key) and round(100 * x[key], 9) for key in keys} for x in lifts]
+    rows = in_percent(lifts)
     return "relative", rows, style_for(rows, "relative", 1)
-
-
-def lift_cells(row: Row, key: str, style: Style) -> list[str]:
-    figure, interval = estimate(row, key, style)
-    if row[key] is not None:
-        plus = row[key] > 0 and figure != style(0)
-        figure = "+" * plus + figure + "%" * (key == "relative")
-    return [figure, interval]
 
 
 def overview(document: Row, regret: bool = False, lift_interval: bool = True) -> Section:
@@ -224,25 +217,6 @@ def _bounds(document: Row, rows: list[Row]) -> Section:
     return Section("Bounds", lead, table=Table(["policy", "low", "high"], cells))
 
 
-def _segments(document: Row, rows: list[Row]) -> Section:
-    value, difference = style_for(rows, "value"), style_for(rows, "difference", 2)
-    cells = []
-    for segment, own in grouped(rows, "segment").items():
-        size, logged = count(own[0]["rows"], "row"), value(own[0]["logged_value"])
-        cells.append([f"{segment} ({size}, logged {logged})"])
-        for row in own:
-            change = estimate(row, "difference", difference)
-            cells.append([row["policy"], value(row["value"]), *change, "HURTS" * row["hurts"]])
-    head = ["policy", "value", "minus logged", interval_head(document), ""]
-    note = (
-        "HURTS: surely worse than logged there, allowing for the number of segments."
-        if any(row["hurts"] for row in rows)
-        else "No policy is shown to hurt a segment."
-    )
-    lead = f"Each value of {document['settings'].get('by')}, against its own logged value."
-    return Section("Segments", lead, table=Table(head, cells), notes=[note])
-
-
 def _tuning(document: Row, rows: list[Row]) -> Section:
     style = style_for(rows, "value", 4)
     cells = [[row["policy"], style(row["value"]), "chosen" * row["chosen"]] for row in rows]
@@ -258,10 +232,11 @@ OPTIONAL: dict[str, Callable[[Row, list[Row]], Section]] = {
     "extrapolated": _extrapolated,
     "bounds": _bounds,
     "sensitivity": sensitivity.section,
-    "segments": _segments,
+    "outcomes": outcomes,
+    "segments": segments,
     "tuning": _tuning,
 }
-BY_HORIZON = ("frozen", "segments")  # the others are the same for both answers
+BY_HORIZON = ("frozen", "outcomes", "segments")  # the others are the same for both answers
 
 
 def optional(document: Row, keys: Iterable[str] = OPTIONAL) -> list[Section]:

@@ -1,9 +1,10 @@
-"""A report for the terminal: one screen of it, or all."""
+"""A report as text, for the terminal or as Markdown: one screen of it, or all."""
 
 import re
 from collections.abc import Iterator
 
-from ope.report import answer, horizons, sections
+from ope.report import answer, decision, horizons, lifts, sections
+from ope.report.markdown import as_markdown, code_block
 from ope.report.outline import Pairs, Section
 from ope.report.sections import Row
 from ope.report.terminal import as_text, fits, warning_section
@@ -15,22 +16,61 @@ MORE = "For every table, and each warning in full, add -v (in Python, verbose=Tr
 
 
 def report_text(document: Row, verbose: bool = False) -> str:
-    return as_text(_whole(document) if verbose else _short(document))
+    body = _whole(document) if verbose else _short(document)
+    return as_text([*decision.sections(document), *body])
+
+
+def report_markdown(document: Row, verbose: bool = False) -> str:
+    """With no screen to fit, it has every warning in full, and the command."""
+    lead = horizons.leading(document)
+    head, *rest = decision.sections(document) or [Section("Policy evaluation")]
+    table = sections.overview(lead, regret=True)
+    body = [*_evidence(document), *_opening(document), table]
+    body += _asked(document, lead, table)
+    if verbose:
+        body = _whole(document)[:-1]
+    else:
+        facts = sections.facts(lead)
+        pairs = [("Log", facts.title), *facts.pairs, *_replay(document)]
+        body.append(Section("What was read", pairs=pairs))
+    warnings = sections.warnings(document if verbose or decision.of(document) else lead)
+    body += [Section("Warnings", pairs=warnings)] * bool(warnings)
+    parts = as_markdown([head], 2), as_markdown([*rest, *body, Section("To reproduce")])
+    return "\n\n".join([*parts, code_block(document["command"])]) + "\n"
 
 
 def _opening(document: Row) -> list[Section]:
+    """The verdict, which is brief after a decision, and a gate that has no candidate."""
+    lead = horizons.leading(document)
+    if decision.of(document):
+        return [Section("Every policy", answer.verdict(lead)), Section()]
     gate = [("Gate", answer.gate(document))] if document["gate"] else []
-    return [Section(lead=answer.in_words(horizons.leading(document))), Section(pairs=gate)]
+    return [Section(lead=answer.in_words(lead)), Section(pairs=gate)]
+
+
+def _evidence(document: Row, brief: bool = True) -> list[Section | None]:
+    """The lifts that a decision rests on."""
+    if not decision.of(document):
+        return []
+    own = horizons.judged(document)
+    by_segment = lifts.segments(own, brief=brief) if own["segments"] else None
+    return [lifts.against_reference(own), by_segment]
+
+
+def _replay(document: Row) -> Pairs:
+    two = horizons.has_two(document) and horizons.has_learners(document)
+    return [answer.replay_line(document)] if two else []
 
 
 def _whole(document: Row) -> list[Section | None]:
     lead = horizons.leading(document)
-    parts = [*_opening(document), sections.facts(lead), *_tables(lead), *sections.optional(lead)]
+    parts = [*_evidence(document, brief=False), *_opening(document), sections.facts(lead)]
+    parts += [*_tables(lead), *decision.others(document, lead)]
     if horizons.has_two(document):
         own = horizons.top_level(document)
         about = [("Horizon", sections.horizon(own)), ("Verdict", answer.in_words(own))]
         parts += [Section(horizons.heading(own), pairs=about), *_tables(own)]
-        parts += sections.optional(own, sections.BY_HORIZON)
+        parts += decision.others(document, own, sections.BY_HORIZON)
     support = Section(table=sections.action_table(document["support"]))
     return [*parts, support, warning_section(document)]
 
@@ -54,7 +94,7 @@ def _short(document: Row) -> list[Section | None]:
     for ending in _endings(document, lead):
         if len(as_text([words, table, *ending]).splitlines()) <= most:
             break
-    return [words, gate, table, *_asked(document, lead, table), *ending]
+    return [*_evidence(document), words, gate, table, *_asked(document, lead, table), *ending]
 
 
 def _asked(document: Row, lead: Row, shown: Section) -> Iterator[Section | None]:
@@ -66,15 +106,22 @@ def _asked(document: Row, lead: Row, shown: Section) -> Iterator[Section | None]
         yield sections.other_estimators(lead)
     if settings.get("holdout") != Settings.holdout:
         yield from sections.optional(document, ["frozen"])
-    yield from sections.optional(lead, [key for key in sections.OPTIONAL if key != "frozen"])
+    shown_above = {"frozen", "outcomes", "segments"} if decision.of(document) else {"frozen"}
+    if not decision.of(document):
+        yield lifts.against_reference(lead)
+    for key in sections.OPTIONAL:
+        if key in shown_above or (key == "outcomes" and lifts.has_reference(lead)):
+            continue
+        if key == "segments" and lead[key]:
+            yield lifts.segments(lead, brief=True)
+        else:
+            yield from sections.optional(lead, [key])
 
 
 def _endings(document: Row, lead: Row) -> Iterator[list[Section]]:
     """What was read and the warnings, in ever fewer words."""
     log, warnings = document["log"], list(sections.warnings(lead))
-    notes, replay = " ".join(log["notes"]), []
-    if horizons.has_two(document) and horizons.has_learners(document):
-        replay = [answer.replay_line(document)]
+    notes, replay = " ".join(log["notes"]), _replay(document)
 
     def ending(warnings: Pairs, listed: int, notes: str) -> list[Section]:
         features = sections.feature_pairs(log | {"notes": [notes] * bool(notes)}, listed)

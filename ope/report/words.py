@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from statistics import median
 from typing import Any
@@ -12,6 +13,7 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
+Row = dict[str, Any]
 Style = Callable[[float | None], str]
 
 
@@ -78,3 +80,27 @@ def estimate(row: Mapping[str, Any], key: str, style: Style) -> list[str]:
 def phrase(row: Mapping[str, Any], key: str, style: Style) -> str:
     """A figure and its interval, in a sentence."""
     return " ".join(text for text in estimate(row, key, style) if text != DASH) or "unknown"
+
+
+def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[key]].append(row)
+    return dict(groups)
+
+
+def interval_head(document: Row) -> str:
+    return f"{percent(document['settings']['confidence'])} interval"
+
+
+def in_percent(lifts: Iterable[Row]) -> list[Row]:
+    keys = "relative", "relative_low", "relative_high"
+    return [x | {key: x.get(key) and round(100 * x[key], 9) for key in keys} for x in lifts]
+
+
+def lift_cells(row: Row, key: str, style: Style) -> list[str]:
+    figure, interval = estimate(row, key, style)
+    if row[key] is not None:
+        plus = row[key] > 0 and figure != style(0)
+        figure = "+" * plus + figure + "%" * (key == "relative")
+    return [figure, interval]

@@ -19,7 +19,7 @@ WHAT, REPLAY, DEPLOYMENT, RUNNING = "What to evaluate", "Replay", "Deployment", 
 DECISION = "Deciding to ship"
 DEFAULT_ESTIMATORS = ("replay", "ips", "snips", "dm", "dr")
 # These cannot change a figure, so a report does not record them.
-INCIDENTAL = frozenset({"jobs", "scheduler", "format", "verbose", "output", "config"})
+INCIDENTAL = frozenset({"jobs", "scheduler", "format", "table", "verbose", "output", "config"})
 
 
 def _model(value: Any) -> Any:
@@ -45,6 +45,7 @@ Scheduler = Annotated[Any, Meta(description="an address, 'local' or a Dask clien
 PolicyLabel = Annotated[str, Meta(description="a policy's label")]
 _FACTOR = "a number, 1 or more, as in --sensitivity 1.5"
 OddsFactor = Annotated[float, Meta(ge=1, description=_FACTOR), kinds.number]
+TableName = Annotated[str, Meta(description="a table's name, such as lifts")]
 Lift = Annotated[Any, Meta(description="like 0.01 or 5%"), _lift]
 
 
@@ -148,15 +149,18 @@ class Settings(LogOptions):
 
     jobs: kinds.Count | None = option(None, "Threads. Default: all cores.", RUNNING, "N")
     scheduler: Scheduler = option(None, "A Dask scheduler, or 'local'.", RUNNING, "ADDRESS")
-    format: Literal["table", "json", "csv"] | None = option(
-        None, "table (default), json or csv.", RUNNING, "FORMAT"
+    format: Literal["table", "json", "csv", "markdown"] | None = option(
+        None, "table (default), json, csv or markdown.", RUNNING, "FORMAT"
+    )
+    table: TableName = option(
+        "results", "The list of the JSON that goes to CSV and Parquet.", RUNNING, "NAME"
     )
     verbose: kinds.Switch = option(
         False, "Show every table, and each warning in full.", RUNNING, names=("-v", "--verbose")
     )
     output: kinds.Several = option(
         (),
-        "Also write a .json, .csv, .parquet or .html file; repeatable.",
+        "Also write a .json, .csv, .parquet, .html or .md file; repeatable.",
         RUNNING,
         "FILE",
         names=("-o", "--output"),
