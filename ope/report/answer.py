@@ -157,7 +157,11 @@ def _on_conditions(answer: Row, text: str) -> str:
 
 def gate(document: Row) -> str:
     """With its horizon, which need not be the one that the report leads with."""
-    return f"{document['gate']['text']} {gate_basis(document)}"
+    own, logged = document["gate"], document["log"]["logged_value"]
+    share = ""
+    if own.get("lift") and logged:
+        share = f"The required lift is {100 * own['lift'] / abs(logged):.3g}% of the logged value. "
+    return f"{own['text']} {share}{gate_basis(document)}"
 
 
 def gate_basis(document: Row) -> str:

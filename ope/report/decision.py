@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from ope.report import answer, horizons, lifts
 from ope.report.outline import Section
 from ope.report.sections import OPTIONAL, Row, optional
-from ope.report.words import count
+
+BESIDE = ("sensitivity", "segments")  # the optional parts that follow the checks
 
 
 def of(document: Row) -> Row | None:
@@ -25,30 +26,41 @@ def reason(check: Row) -> str:
 
 def reasons(gate: Row, *notes: str) -> Section:
     pairs = [(check["status"], reason(check)) for check in gate["checks"]]
-    return Section(lead=gate["text"], pairs=pairs, notes=[*_outlook(gate), *notes])
+    said = f"{gate['status'].capitalize()}: {gate['candidate']} against {gate['against']} "
+    lead = gate["text"].replace(said, "It ", 1)  # the headline has said who
+    return Section(lead=lead, pairs=pairs, notes=[*_outlook(gate), *notes])
 
 
 def _outlook(gate: Row) -> list[str]:
-    """What stands between the gate and a decision, unless its own text says so."""
-    notes = []
-    if gate["blocked_by"]:
-        gists = (f"{answer.GISTS.get(code, 'a warning')} [{code}]" for code in gate["blocked_by"])
-        notes.append(f"It cannot pass while {'; '.join(gists)}.")
-    more, total = gate["more_rows"], gate["rows_needed"]
-    if more and total and f"{more:,} more" not in gate["text"]:
-        notes.append(f"About {count(more, 'more row')} would decide, or {total:,} in all.")
-    return notes
+    """What the codes that block the gate mean."""
+    gists = [
+        f"{answer.GISTS[code]} [{code}]" for code in gate["blocked_by"] if code in answer.GISTS
+    ]
+    return [f"It cannot pass while {'; '.join(gists)}."] * bool(gists)
 
 
 def sections(document: Row) -> list[Section]:
     """The decision and its reasons, or nothing if there is no candidate."""
     if not (gate := of(document)):
         return []
-    return [Section(headline(gate)), reasons(gate, answer.gate_basis(document))]
+    basis = [answer.gate_basis(document)] * horizons.has_learners(document)
+    return [Section(headline(gate)), reasons(gate, *basis)]
+
+
+def evidence(document: Row, brief: bool = False) -> list[Section]:
+    """The lifts that a decision rests on, and how far they would survive confounding."""
+    if not of(document):
+        return []
+    own = horizons.judged(document)
+    by_segment = lifts.segments(own, brief=brief) if own["segments"] else None
+    parts = [lifts.against_reference(own), by_segment, *optional(own, ["sensitivity"])]
+    return [part for part in parts if part]
 
 
 def others(document: Row, own: Row, keys: Iterable[str] = OPTIONAL) -> list[Section]:
     """An answer's optional parts, but for those that stand beside the decision."""
-    if of(document) and not own.get("is_deployment"):
-        return optional(own, [key for key in keys if key != "segments"])
+    if of(document):
+        if not (own.get("is_deployment") and horizons.has_learners(document)):
+            return optional(own, [key for key in keys if key not in BESIDE])
+        keys = [key for key in keys if key != "sensitivity"]
     return [*filter(None, [lifts.against_reference(own)]), *optional(own, keys)]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ope.errors import SettingError, listing, suggestion
-from ope.report import curve_charts, estimate_charts, forest, horizons, support_chart
+from ope.report import curve_charts, estimate_charts, forest, horizons, lifts, support_chart
 from ope.report.drawing import STYLE
 from ope.report.sections import Row, lead_rows
 
@@ -33,7 +33,7 @@ CHARTS = {
     "estimators": Chart("How far the estimators agree", estimate_charts.estimators),
     "support": Chart("Weights and support", support_chart.support),
 }
-LIFTS = Chart("Lifts by outcome and segment", forest.forest)  # unasked, only if there are effects
+LIFTS = Chart("Lifts by outcome and segment", forest.forest)  # unasked, only if it adds something
 NAMED = CHARTS | {"lifts": LIFTS}
 
 
@@ -65,7 +65,7 @@ def figure(
         charts += [(CHARTS[name], horizons.top_level(document)) for name in ("values", "regret")]
     across = max(1, min(2, len(charts)))
     # The forest is as tall as its segments need, so it has the first row to itself.
-    has_forest = "lifts" in names or bool(not names and document.get("effects"))
+    has_forest = "lifts" in names or (not names and lifts.has_forest(document))
     cells: list[Any] = [divmod(at + across * has_forest, across) for at in range(len(charts))]
     if has_forest:
         charts.insert(0, (LIFTS, shown if replay else horizons.judged(document)))

@@ -64,7 +64,7 @@ def forest(part: SubFigure, document: Row, width: float) -> float:
 
     reference = drawing.label(effects[0]["against"], 0.4 * width, 1)
     caption = f"Lift over {reference} in the outcome's units, with its {interval_head(document)}"
-    caption = drawing.label(caption + omitted, width, 4)
+    caption = drawing.label(caption + lifts.over(document) + omitted, width, 4)
     keys = _legend(document, policies, set(marks.values()), width)
     columns = max(1, int(width / (0.6 + max(len(x.get_label()) for x in keys) / 15)))
     part.legend(

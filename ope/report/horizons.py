@@ -46,8 +46,7 @@ def gate_of(document: Row) -> Row | None:
 
 def judged(document: Row) -> Row:
     """The answer whose lifts are shown beside the gate's checks, so that the two agree."""
-    gate = gate_of(document)
-    return top_level(document) if gate and gate["candidate"] is not None else leading(document)
+    return top_level(document) if document["gate"] else leading(document)
 
 
 def scope(warning: Row) -> str | None:

@@ -8,7 +8,6 @@ from ope.report.horizons import Row
 from ope.report.outline import Section, Table
 from ope.report.words import (
     count,
-    estimate,
     grouped,
     in_percent,
     interval_head,
@@ -29,6 +28,12 @@ def effects(answer: Row) -> list[Row]:
     overall = [row | {"segment": None, "rows": answer["log"]["rows"]} for row in answer["lifts"]]
     own = [row | {"reference_value": row["logged_value"]} for row in answer["segments"]]
     return [row | shared for row in overall + own]
+
+
+def has_forest(document: Row) -> bool:
+    """Whether there is more to plot than the values: outcomes, segments, a reference or a limit."""
+    gate = horizons.gate_of(document)
+    return bool(document.get("effects") or (gate and gate["checks"]))
 
 
 def has_reference(answer: Row) -> bool:
@@ -72,7 +77,7 @@ def _cells(rows: list[Row]) -> list[list[str]]:
     ]
 
 
-def _over(answer: Row) -> str:
+def over(answer: Row) -> str:
     steps = count(answer["replay"]["horizon"], "decision")
     return f", over {steps}" if horizons.has_learners(answer) else ""
 
@@ -101,7 +106,7 @@ def _who(rows: list[Row]) -> str:
 
 
 def outcomes(answer: Row, rows: list[Row]) -> Section:
-    lead = f"{_who(rows)} against the logged value, per decision{_over(answer)}."
+    lead = f"{_who(rows)} against the logged value, per decision{over(answer)}."
     table = _by_outcome(answer, rows, "logged", "logged_value")
     return Section("Outcomes", lead, table=table, notes=_missing(answer))
 
@@ -113,7 +118,7 @@ def against_reference(answer: Row) -> Section | None:
     rows = [row for row in answer["effects"] if row["segment"] is None]
     reference = rows[0]["against"]
     name = "the logged value" if reference == "logged" else reference
-    lead = f"{_who(rows)} against {name}, per decision{_over(answer)}."
+    lead = f"{_who(rows)} against {name}, per decision{over(answer)}."
     table = _by_outcome(answer, rows, reference, "reference_value")
     return Section("Lifts", lead, table=table, notes=_missing(answer))
 
@@ -137,7 +142,7 @@ def segments(answer: Row, _: Sequence[Row] = (), brief: bool = False) -> Section
     lead = f"Each value of {by}, against its own logged value."
     if has_reference(answer):
         name = "the logged value" if reference == "logged" else reference
-        lead = f"{_who(rows)} against {name} on {rows[0]['outcome']}, by {by}{_over(answer)}."
+        lead = f"{_who(rows)} against {name} on {rows[0]['outcome']}, by {by}{over(answer)}."
     notes = _mark_notes(answer, set(marked.values()), reference)
     if brief and is_crowded(answer):
         table, legend = _side_by_side(rows)
@@ -160,7 +165,7 @@ def _listed(answer: Row, rows: list[Row], one_line: bool) -> Table:
     value, lift = style_for(rows, "value"), style_for(rows, "difference", 2)
     shares = any(row.get("relative") is not None for row in rows)
     for row, (share, _) in zip(rows, percents(rows), strict=True):
-        figures = [value(row["value"]), *estimate(row, "difference", lift), *[share] * shares]
+        figures = [value(row["value"]), *lift_cells(row, "difference", lift), *[share] * shares]
         row["cells"] = [*figures, row["mark"]]
     head = ["value", "lift", interval_head(answer), *["in %"] * shares, ""]
     if one_line:

@@ -36,6 +36,7 @@ def _render(template: str, document: Row) -> str:
         "whole": document,
         "judged": horizons.judged(document),
         "decided": decided,
+        "status": (horizons.gate_of(document) or {}).get("status", ""),
         "document": horizons.leading(document),
         "replay": horizons.top_level(document) if horizons.has_two(document) else None,
         "gate": answer.gate(document) if document["gate"] and not decided else None,

@@ -4,11 +4,13 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from ope.report import decision, horizons
+from ope.report import decision, horizons, tables
 from ope.report.outline import Section
 from ope.report.sections import Row
 from ope.report.terminal import as_text
-from ope.report.words import printable
+from ope.report.words import count, printable
+
+_FRAMES = ("results", "lifts", "comparisons", "segments", "outcomes", "effects")
 
 
 class Record(dict[str, Any]):
@@ -44,6 +46,20 @@ class Gate(Record):
         if self.candidate is None:
             return printable(self.text)
         return as_text([Section(decision.headline(self)), decision.reasons(self)])
+
+
+class Deployment(Record):
+    def __repr__(self) -> str:
+        return f"Deployment of {count(self.horizon, 'decision')}: {self.verdict!r}"
+
+
+def deployment(document: Row) -> Deployment | None:
+    if not (own := document.get("deployment")):
+        return None
+    frames = {name: tables.frame(document, f"deployment.{name}") for name in _FRAMES}
+    return Deployment(
+        frames, horizon=own["horizon"], seconds=own.get("seconds"), verdict=verdict(own)
+    )
 
 
 def gate(document: Row) -> Gate | None:

@@ -80,6 +80,14 @@ class Report:
         """Each with its `code`, `message` and `policy`."""
         return records.warnings(self._document)
 
+    @property
+    def deployment(self) -> records.Deployment | None:
+        """The same frames and verdict, over as many decisions as the log has rows.
+
+        None if a horizon was given, or the log was too large for the default run.
+        """
+        return records.deployment(self._document)
+
     def table(self, name: str) -> pl.DataFrame:
         """Any list of the document, such as "checks", "curves" or "deployment.results"."""
         return tables.frame(self._document, name)

@@ -9,6 +9,7 @@ import msgspec
 
 from ope.data.fingerprint import Fingerprint
 from ope.errors import SettingError
+from ope.report import tables
 from ope.report.document import SCHEMA_VERSION, Document
 from ope.stores import cause_of, locate
 
@@ -189,7 +190,8 @@ def read_document(where: str | os.PathLike[str]) -> Document:
             f"{path} is a version {version} report, and this ope reads up to version "
             f"{SCHEMA_VERSION}. Upgrade ope."
         )
-    if fault := _misfit(document) or _mismatch(document) or _deployment_mismatch(document):
+    fault = _misfit(document) or _mismatch(document) or _deployment_mismatch(document)
+    if fault := fault or tables.misfit(document):
         raise SettingError(
             f"{path} is not a whole report: '{fault}' is missing or damaged. {REMEDY}"
         )

@@ -113,7 +113,11 @@ _OWN = _ANSWER | {
     ),
     "gate.blocked_by": _words("code"),
     "sensitivity": Layout(
-        _texts("policy") | _numbers("value_low", "value_high", "low", "high", "breaks_at")
+        _WHO
+        | _texts("against")
+        | _numbers("factor", "value_low", "value_high", "low", "high", "breaks_at")
+        | _numbers("value_interval_low", "value_interval_high", "interval_low", "interval_high")
+        | {"finding": str, "sure": bool, "unsupported": float}
     ),
     "frozen": Layout(_WHO | {"after_steps": int, "rows": int} | _VALUE),
     "extrapolated": _RESULTS,

@@ -25,7 +25,11 @@ def report_markdown(document: Row, verbose: bool = False) -> str:
     lead = horizons.leading(document)
     head, *rest = decision.sections(document) or [Section("Policy evaluation")]
     table = sections.overview(lead, regret=True)
-    body = [*_evidence(document), *_opening(document), table]
+    body: list[Section | None] = [
+        *decision.evidence(document, brief=True),
+        *_opening(document),
+        table,
+    ]
     body += _asked(document, lead, table)
     if verbose:
         body = _whole(document)[:-1]
@@ -40,21 +44,12 @@ def report_markdown(document: Row, verbose: bool = False) -> str:
 
 
 def _opening(document: Row) -> list[Section]:
-    """The verdict, which is brief after a decision, and a gate that has no candidate."""
+    """A gate that has no candidate, and the verdict, which is brief after a decision."""
     lead = horizons.leading(document)
     if decision.of(document):
-        return [Section("Every policy", answer.verdict(lead)), Section()]
+        return [Section(), Section("Every policy", answer.verdict(lead))]
     gate = [("Gate", answer.gate(document))] if document["gate"] else []
-    return [Section(lead=answer.in_words(lead)), Section(pairs=gate)]
-
-
-def _evidence(document: Row, brief: bool = True) -> list[Section | None]:
-    """The lifts that a decision rests on."""
-    if not decision.of(document):
-        return []
-    own = horizons.judged(document)
-    by_segment = lifts.segments(own, brief=brief) if own["segments"] else None
-    return [lifts.against_reference(own), by_segment]
+    return [Section(pairs=gate), Section(lead=answer.in_words(lead))]
 
 
 def _replay(document: Row) -> Pairs:
@@ -64,8 +59,8 @@ def _replay(document: Row) -> Pairs:
 
 def _whole(document: Row) -> list[Section | None]:
     lead = horizons.leading(document)
-    parts = [*_evidence(document, brief=False), *_opening(document), sections.facts(lead)]
-    parts += [*_tables(lead), *decision.others(document, lead)]
+    parts: list[Section | None] = [*decision.evidence(document), *_opening(document)]
+    parts += [sections.facts(lead), *_tables(lead), *decision.others(document, lead)]
     if horizons.has_two(document):
         own = horizons.top_level(document)
         about = [("Horizon", sections.horizon(own)), ("Verdict", answer.in_words(own))]
@@ -89,12 +84,13 @@ def _overview(own: Row, regret: bool) -> Section:
 def _short(document: Row) -> list[Section | None]:
     """What a flag asked for, and each policy past the default ones, is on top of the limit."""
     lead = horizons.leading(document)
-    (words, gate), table = _opening(document), _overview(lead, regret=True)
+    (gate, words), table = _opening(document), _overview(lead, regret=True)
     most = MOST_LINES + max(0, len(document["policies"]) - DEFAULT_POLICIES)
     for ending in _endings(document, lead):
         if len(as_text([words, table, *ending]).splitlines()) <= most:
             break
-    return [*_evidence(document), words, gate, table, *_asked(document, lead, table), *ending]
+    evidence = decision.evidence(document, brief=True)
+    return [*evidence, gate, words, table, *_asked(document, lead, table), *ending]
 
 
 def _asked(document: Row, lead: Row, shown: Section) -> Iterator[Section | None]:
@@ -106,7 +102,7 @@ def _asked(document: Row, lead: Row, shown: Section) -> Iterator[Section | None]
         yield sections.other_estimators(lead)
     if settings.get("holdout") != Settings.holdout:
         yield from sections.optional(document, ["frozen"])
-    shown_above = {"frozen", "outcomes", "segments"} if decision.of(document) else {"frozen"}
+    shown_above = {"frozen", "outcomes", *decision.BESIDE} if decision.of(document) else {"frozen"}
     if not decision.of(document):
         yield lifts.against_reference(lead)
     for key in sections.OPTIONAL:

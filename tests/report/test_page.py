@@ -43,8 +43,8 @@ def saved(tmp_path):
 def test_the_page_stands_alone_and_leads_with_the_answer(document, saved):
     page = saved(ope.Report(document))
     order = [
-        document["verdict"]["text"],
         document["gate"]["text"],
+        document["verdict"]["text"],
         document["warnings"][0]["message"],
         *(chart.title for chart in CHARTS.values()),
         document["command"],
