@@ -142,7 +142,7 @@ def test_names_stay_text_in_csv_and_are_unchanged_in_parquet(decided, tmp_path):
 
 def lists(part, path=()):
     for key, value in part.items():
-        if isinstance(value, dict) and key != "settings":
+        if isinstance(value, dict) and key not in ("settings", "fingerprint"):  # no rows in these
             yield from lists(value, (*path, key))
         elif isinstance(value, list):
             yield ".".join((*path, key)), value
