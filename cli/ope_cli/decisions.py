@@ -16,7 +16,7 @@ from ope_cli.watching import working
 if TYPE_CHECKING:
     from ope.report.result import Result
 
-_OUTPUT = "Also write a .json, .csv or .parquet file; repeatable."
+_OUTPUT = "Also write a .json, .csv, .parquet or .md file; repeatable."
 
 
 @with_flags(

@@ -31,6 +31,8 @@ _UNTOLD = {
 class Comparison(Result):
     """What moved between two reports."""
 
+    _title = "Comparison of two reports"
+
     @property
     def changes(self) -> pl.DataFrame:
         """Each policy's value in both, and new less old with its interval."""

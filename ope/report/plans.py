@@ -31,6 +31,8 @@ _LIMITS = {
 class Plan(Result):
     """The traffic that would detect a lift."""
 
+    _title = "Traffic plan"
+
     @property
     def plans(self) -> pl.DataFrame:
         """One row for each logger; `explore` is null for the logger as it is."""

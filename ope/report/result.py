@@ -13,15 +13,18 @@ import polars as pl
 from ope.errors import SettingError
 from ope.io.atomic import check_output, replacing
 from ope.report.formats import csv_text, json_text
+from ope.report.markdown import as_markdown
 from ope.report.outline import Section
 from ope.report.terminal import as_text
 from ope.settings.run import Settings
 from ope.stores import Place, locate
 
-SUFFIXES = (".json", ".csv", ".parquet")
+SUFFIXES = (".json", ".csv", ".parquet", ".md")
 
 
 class Result:
+    _title: str
+
     def __init__(self, document: dict[str, Any], inputs: Sequence[Place] = ()) -> None:
         self._document, self._inputs = document, inputs
 
@@ -43,11 +46,16 @@ class Result:
         """As the terminal shows it."""
         return as_text([*self._sections(), *self._cautions()])
 
+    def to_markdown(self) -> str:
+        """The same, for a pull request or a ticket."""
+        body = as_markdown([*self._sections(), *self._cautions()])
+        return f"{as_markdown([Section(self._title)], 2)}\n\n{body}\n"
+
     def __repr__(self) -> str:
         return self.to_text()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the document as .json, or its list as .csv or .parquet."""
+        """Write the document as .json or .md, or its list as .csv or .parquet."""
         self.check_outputs([path], self._inputs)
         self._write([path])
 
@@ -62,7 +70,7 @@ class Result:
         if suffix == ".parquet":
             self._frame().write_parquet(buffer := io.BytesIO())
             return buffer.getvalue()
-        return self.printed(suffix[1:])[0].encode()
+        return self.printed("markdown" if suffix == ".md" else suffix[1:])[0].encode()
 
     def _write(self, paths: Iterable[str | os.PathLike[str]]) -> None:
         """No file is replaced until all are written."""
@@ -78,6 +86,8 @@ class Result:
         if form == "csv":
             aside = as_text(self._cautions())
             return csv_text(self._frame()), aside and aside + "\n"
+        if form == "markdown":
+            return self.to_markdown(), ""
         return self.to_text() + "\n", ""
 
     def delivered(self, settings: Settings) -> Self:

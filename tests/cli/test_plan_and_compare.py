@@ -37,3 +37,14 @@ def test_compare_reads_reports_and_never_writes_over_them(cli):
     assert (status, len(out.splitlines()), "overlap" in err) == (0, 2, True)
     cli("compare old.json old.json -o old.json").refuses("old.json")
     cli("compare old.json logs.csv").refuses("logs.csv")
+
+
+def test_plan_and_compare_write_markdown(cli):
+    assert cli("evaluate logs.csv -p 'fixed:action=a,label=<b>' -o r.json --jobs 1").status == 0
+    plan = "plan logs.csv -p 'fixed:action=a,label=<b>' --lift 10% --jobs 1"
+    for line, head in ((plan, "| logger | rows |"), ("compare r.json r.json", "| policy | old |")):
+        text = cli(f"{line} --format markdown -o x.md").out
+        assert text == Path("x.md").read_text("utf-8")
+        assert text.startswith("## ")
+        assert head in text
+        assert "&lt;b&gt;" in text
