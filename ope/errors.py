@@ -24,11 +24,11 @@ class LimitError(OpeError):
     """The job is past a stated limit."""
 
 
-def listing(names: Iterable[object], most: int = 12) -> str:
+def listing(names: Iterable[object], most: int = 12, between: str = ", ") -> str:
     """Names for a message, cut short when there are many."""
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(x if len(x) <= 200 else f"{x[:60]}…" for x in texts[:most]) + more
+    return between.join(x if len(x) <= 200 else f"{x[:60]}…" for x in texts[:most]) + more
 
 
 def suggestion(typed: str, names: Iterable[str]) -> str:

@@ -33,6 +33,7 @@ class Check:
     hurt: list[str] = field(default_factory=list)
     too_small: list[str] = field(default_factory=list)
     multiple: float = np.nan  # of the rows that would decide it; NaN if no number would
+    failing: bool = False  # undecided, with its estimate on the wrong side
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ class Judge:
             return check
         toward = excess if (room > 0) == (rail.side == ">=") else -excess
         reach = room - least if room > 0 else most - room
-        return self._outlook(check, abs(room), reach, float(toward.below))
+        return self._outlook(
+            replace(check, failing=room < 0), abs(room), reach, float(toward.below)
+        )
 
     def _finding(self, rail: Guardrail, limit: float) -> str:
         board, base = self.board, float(self.reference.value)
@@ -146,14 +149,14 @@ class Judge:
                 + (f", or {_percent(share[at])})" if np.isfinite(share[at]) else ")")  # type: ignore[index]
                 for at in np.flatnonzero(hurt)
             ]
-            status, text = FAILED, f"'{self.column}' is surely worse in {listing(harms, 5)}"
+            status, text = FAILED, f"'{self.column}' is surely worse in {listing(harms, 5, '; ')}"
         elif small.all():
             status, text = UNDECIDED, "No segment has rows enough to show harm"
         else:
             status, text = PASSED, f"'{self.column}' is not surely worse in any segment"
         text += "." if small.all() else f", allowing for the number of segments ({len(names)})."
         if small.any() and not small.all():
-            text += f" Too small to tell: {listing(names[small], 8)}."
+            text += f" Too small to tell: {listing(names[small], 8, '; ')}."
         side = ">=" if board.sign > 0 else "<="
         check = Check(NO_HARM, status, text, self.column, side, 0.0, 0.0)
         check = replace(check, hurt=list(names[hurt]), too_small=list(names[small]))

@@ -90,7 +90,11 @@ def _summary(status: str, checks: list[Check], doubts: list[str]) -> str:
 
 
 def _with_outlook(gate: Gate, rows: int) -> Gate:
-    multiples = [each.multiple for each in gate.checks if each.status == UNDECIDED]
+    """Passing waits for the slowest check, and failing only for the quickest."""
+    unsettled = [each for each in gate.checks if each.status == UNDECIDED]
+    failing = [each for each in unsettled if each.failing and not np.isnan(each.multiple)]
+    first = min(failing, key=lambda each: each.multiple, default=None)
+    multiples = [each.multiple for each in ([first] if first else unsettled)]
     if not multiples or np.isnan(multiples).any():
         return gate
     if max(multiples) > MOST_MULTIPLE:
@@ -100,7 +104,8 @@ def _with_outlook(gate: Gate, rows: int) -> Gate:
         )
         return replace(gate, text=f"{gate.text} {outlook}")
     more = rounded_rows((max(multiples) - 1) * rows)
-    outlook = f"If the estimates hold, about {more:,} more rows would decide."
+    end = f"show that it fails on {first.name}" if first else "decide"
+    outlook = f"If the estimates hold, about {more:,} more rows would {end}."
     return replace(gate, text=f"{gate.text} {outlook}", rows_needed=rows + more, more_rows=more)
 
 

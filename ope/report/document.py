@@ -114,7 +114,7 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
 def _gate(gate: Gate) -> Document:
     document = asdict(gate)
     for check in document["checks"]:
-        del check["multiple"]
+        del check["multiple"], check["failing"]
     return document
 
 

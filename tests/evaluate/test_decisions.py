@@ -188,3 +188,21 @@ def test_tuning_counts_a_horizon_on_the_whole_log(distant):
     report = ope.tune(distant, ["epsilon-greedy:epsilon=0.1|1"], horizon="log", jobs=1).to_dict()
     row = result(report, "epsilon-greedy:epsilon=0.1")
     assert (row["horizon"], row["method"]) == (len(distant), "resampled")
+
+
+def test_a_gate_that_is_heading_for_failure_waits_for_that_check_alone():
+    row = np.arange(2000)
+    frame = pl.DataFrame({"action": row // 1000, "propensity": 0.5, "spend": row % 2})
+    frame = frame.with_columns(reward=row % 1000 < np.where(row < 1000, 500, 470))
+    gate = run(frame, ARMS[:2], against=ARMS[0], require_lift=0, guardrails="spend<=+0.001")["gate"]
+    assert [check["status"] for check in gate["checks"]] == ["undecided"] * 2
+    assert gate["rows_needed"] == pytest.approx(4 * 0.25 * (2.8 / 0.03) ** 2, rel=0.25)
+    assert gate["text"].endswith("would show that it fails on lift.")
+
+
+def test_crossed_segments_are_parted_by_semicolons():
+    row = np.arange(1600)
+    frame = pl.DataFrame({"action": row % 2, "propensity": 0.5, "a": row // 800, "b": "x"})
+    frame = frame.with_columns(reward=row // 2 % 5 < np.where(row % 2, 1, 4))
+    gate = run(frame, ARMS[:2], against=ARMS[0], by="a,b", require_no_harm=True)["gate"]
+    assert "%); a=1, b=x (" in gate["checks"][0]["text"]
