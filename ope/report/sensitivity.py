@@ -22,19 +22,29 @@ def section(document: Row, rows: list[Row]) -> Section:
     value = style_for([row | {"value": row["value_high"]} for row in rows], "value")
     lift = style_for(lifts, "difference", 2)
     level = percent(document["settings"]["confidence"])
-    cells = [
-        [
-            row["policy"],
-            _span(row, "value_", value),
-            _span(row, "", lift),
-            _span(row, "interval_", lift, "[{}, {}]"),
-            _breaking_point(row) if row["finding"] else DASH,
+    cells = []
+    references = sorted({row["against"] for row in rows}, key=lambda name: name == "logged")
+    for name in references:
+        if references != ["logged"]:
+            cells.append([f"Lift over {_reference(name)}"])
+        cells += [
+            [
+                row["policy"],
+                _span(row, "value_", value),
+                _span(row, "", lift),
+                _span(row, "interval_", lift, "[{}, {}]"),
+                _breaking_point(row) if row["finding"] else DASH,
+            ]
+            for row in rows
+            if row["against"] == name
         ]
-        for row in rows
-    ]
     head = ["policy", "value", "lift", f"{level} interval", "breaks at"]
     notes = [_finding(row, factor) for row in rows] + _limits(document, rows)
     return Section("Hidden confounding", lead, table=Table(head, cells), notes=notes)
+
+
+def _reference(name: str) -> str:
+    return "the logged policy" if name == "logged" else name
 
 
 def _span(row: Row, prefix: str, style: Style, form: str = "{} to {}") -> str:
@@ -50,7 +60,7 @@ def _breaking_point(row: Row) -> str:
 
 def _finding(row: Row, factor: str) -> str:
     policy = row["policy"]
-    other = "the logged policy" if row["against"] == "logged" else row["against"]
+    other = _reference(row["against"])
     if not row["finding"]:
         return f"{policy} is not surely better or worse than {other}, even at Λ = 1."
     text = f"{policy} is surely {row['finding']} than {other}"

@@ -53,6 +53,8 @@ def style_for(rows: Iterable[Mapping[str, Any]], key: str, digits: int = 3) -> S
     widths = [high - low for _, low, high in triples if None not in (low, high) and high > low]
     typical = _magnitude(median(sizes))
     if widths:
+        if key in ("difference", "relative"):  # one that is near 0 by chance earns no more digits
+            typical = max(typical, _magnitude(median(widths)) - 1)
         digits = min(12, max(digits, typical - _magnitude(median(widths)) + 2))
     fixed = typical >= -5 and max(sizes) < 1e12
 

@@ -19,7 +19,7 @@ import ope
 from ope.report import tables
 from ope.report.markdown import as_markdown
 from ope.report.outline import Section, Table
-from ope.report.words import printable
+from ope.report.words import printable, style_for
 from ope_cli.main import main
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -206,3 +206,20 @@ def test_a_saved_report_with_a_damaged_table_is_refused(document, tmp_path):
     (tmp_path / "r.json").write_text(json.dumps(document))
     with pytest.raises(ope.OpeError, match="'comparisons' is missing or damaged"):
         ope.load_report(tmp_path / "r.json")
+
+
+def test_bounds_are_headed_by_their_reference(decided):
+    cells = [text for text in rendered(decided.to_markdown())[1] if text]
+    assert cells[cells.index("Lift over old") + 1] == "<b>new"
+    assert cells[cells.index("Lift over the logged policy") + 1] == "old"
+
+
+def test_a_page_of_fixed_policies_has_one_horizon(decided, page):
+    document = decided.to_dict()
+    assert document["deployment"]["horizon"] > document["replay"]["horizon"]
+    assert "shorter run" not in page
+
+
+def test_a_lift_near_zero_is_written_to_the_digits_of_its_interval():
+    row = {"difference": 0.000034, "low": -0.018871, "high": 0.018917}
+    assert style_for([row], "difference", 2)(row["low"]) == "-0.0189"
