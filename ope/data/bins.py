@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ope.numerics.arrays import Codes, Counts, Floats
+from ope.numerics.digits import roundest
 
 MAX_BUCKETS = 2**16
 SLACK = 1_000  # for a rounder number, a cut may move by one in so many of a bin's rows
@@ -83,7 +83,7 @@ def _cuts(buckets: Buckets, count: int, whole: bool) -> Floats:
     for gap in {int(np.abs(below - size * k).argmin()) for k in range(1, count)}:
         near = np.flatnonzero(np.abs(below - below[gap]) <= size // SLACK)
         cut, least = buckets.low[gap + 1], np.nextafter(buckets.high[near[0]], np.inf)
-        cuts.append(cut if whole else _roundest(cut, least, buckets.low[near[-1] + 1]))
+        cuts.append(cut if whole else roundest(cut, least, buckets.low[near[-1] + 1]))
     return np.unique(cuts)
 
 
@@ -97,23 +97,10 @@ def _label(buckets: Buckets, start: float | None, stop: float | None, whole: boo
         return f"{_written(low)} to {_written(high)}"
     margin = (high - low) / 100
     margin = margin if math.isfinite(margin) else 0.0
-    first = _written(_roundest(low, low - margin, low) if start is None else start)
+    first = _written(roundest(low, low - margin, low) if start is None else start)
     if stop is None:
-        return f"{first} to {_written(_roundest(high, high, high + margin))}"
+        return f"{first} to {_written(roundest(high, high, high + margin))}"
     return f"{first} to <{_written(stop)}"
-
-
-def _roundest(value: float, least: float, most: float) -> float:
-    """The value with as few digits as keep it between the two."""
-    if least <= 0 <= most:
-        return 0.0
-    exact = Decimal(repr(float(value)))
-    for digit in range(exact.adjusted(), exact.adjusted() - 17, -1) if exact.is_finite() else ():
-        unit = Decimal(1).scaleb(digit)
-        ends = [float(exact.quantize(unit, way)) for way in (ROUND_FLOOR, ROUND_CEILING)]
-        if fitting := [each for each in ends if least <= each <= most]:
-            return min(fitting, key=lambda each: abs(each - value))
-    return value
 
 
 def _written(value: float) -> str:

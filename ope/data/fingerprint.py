@@ -16,10 +16,10 @@ from scipy.special import bdtrc
 
 from ope.data.hashing import spread_labels
 from ope.data.log import Log
-from ope.data.names import is_index
+from ope.data.names import find_column, is_column, is_index
 from ope.data.roles import role_columns
 from ope.data.times import EPOCH_FLOOR
-from ope.data.values import is_text, labels, numbers
+from ope.data.values import holds_numbers, is_text, labels, numbers
 from ope.errors import LogError
 from ope.numerics.arrays import Floats, read_only
 from ope.numerics.compiled import inline, kernel
@@ -74,8 +74,9 @@ class Fingerprint:
             raise ValueError("it is damaged")
 
     @classmethod
-    def of(cls, log: Log) -> Self:
-        first, last, digest = np.inf, -np.inf, 0
+    def of(cls, log: Log, features: Sequence[str] = ()) -> Self:
+        """Of the `features` it makes a sketch that holds whichever column is the reward."""
+        log, first, last, digest = log.gross, np.inf, -np.inf, 0
         actions, lowest, own = _label_hashes(log.actions), _Lowest(), _own_columns(log)
         for batch in log.batches():
             keys = _own_keys(log, batch.time, batch.reward)
@@ -89,6 +90,9 @@ class Fingerprint:
             if not (sketches and sketches[-1].alone >= FINE):
                 with suppress(LogError):  # a damaged column stops only the runs that use it
                     sketches.append(_sketch(log, columns, actions))
+        if features and all(is_column(each, log.schema.names()) for each in features):
+            found = [find_column(each, log.schema.names(), "") for each in features]
+            sketches.insert(0, _sketch(log, found, actions, alone=True))
         ends = [round(float(first), 3), round(float(last), 3)]
         period = ends if all(map(_is_date, ends)) else None
         return cls(log.rows, period, f"{digest % 2**64:016x}", [x for x in sketches if x.alone])
@@ -203,6 +207,12 @@ def _own_keys(log: Log, time: Floats | None, reward: Floats) -> np.ndarray:
     return keys
 
 
+def telling_features(log: Log) -> list[str]:
+    """A few of them. Floats tell most."""
+    plain = [x for x in log.features if holds_numbers(log.schema[x])]
+    return sorted(plain, key=lambda column: not log.schema[column].is_float())[:WIDE]
+
+
 def _other_columns(log: Log) -> list[list[str]]:
     """The sets to try in turn.
 
@@ -222,14 +232,17 @@ def _other_columns(log: Log) -> list[list[str]]:
     return [each for each in sets if each]
 
 
-def _sketch(log: Log, columns: list[str], actions: np.ndarray) -> Sketch:
+def _sketch(log: Log, columns: list[str], actions: np.ndarray, alone: bool = False) -> Sketch:
+    """Of these columns `alone`, or with the time and the reward."""
     lowest, columns = _Lowest(), sorted(columns, key=_name)
     for batch in log.batches(columns=columns):
-        keys = _own_keys(log, batch.time, batch.reward)
+        keys = (
+            np.zeros(len(batch), np.uint64) if alone else _own_keys(log, batch.time, batch.reward)
+        )
         for column in columns:
             _fold_numbers(keys, read_only(_as_numbers(batch.cells(column))))
         lowest.add(keys, actions, batch.action)
-    return lowest.sketch([*_own_columns(log), *map(_name, columns)])
+    return lowest.sketch([*_own_columns(log) * (not alone), *map(_name, columns)])
 
 
 def _as_numbers(series: pl.Series) -> Floats:

@@ -55,6 +55,8 @@ class Log:
     action_table: Floats = field(repr=False)  # actions × features, standardised
     action_columns: dict[str, tuple[str, ...]] = field(repr=False)
 
+    costs: Floats | None = field(default=None, repr=False)  # by action; rewards are net of them
+
     _table: Table = field(repr=False)
     _features: Features = field(repr=False)
     _roles: dict[str, tuple[str, str]] = field(repr=False)
@@ -62,6 +64,7 @@ class Log:
     _keep: Callable[[Batch], Mask] | None = field(default=None, repr=False)
     _model: Callable[[Batch], Floats] | None = field(default=None, repr=False)
     _model_context: Context | None = field(default=None, repr=False)
+    _gross: tuple[float, float, bool] | None = field(default=None, repr=False)  # before the costs
     _outcome: int | None = field(default=None, repr=False)  # that stands in for the reward
 
     def __enter__(self) -> Self:
@@ -108,10 +111,19 @@ class Log:
     def notes(self) -> tuple[str, ...]:
         return (*self._notes, *feature_notes(self._features))
 
+    @property
+    def offer_form(self) -> tuple[str | None, tuple[str, ...] | None]:
+        """What divides the actions on offer, and the action at each place if they are a mask."""
+        return self._table.offer_form
+
+    @property
+    def context(self) -> Context:
+        """Fitted to the whole log, whichever rows this view keeps."""
+        return self._features.context()
+
     @cached_property
     def encoding(self) -> Encoding:
-        """Of the whole log, whichever rows this view keeps."""
-        return self._features.context().encoding()
+        return self.context.encoding()
 
     @cached_property
     def preview(self) -> Batch:
@@ -126,7 +138,7 @@ class Log:
             batch, frame = batch.take(kept), frame[kept] if frame.width else frame
         if self._model is not None and len(batch):
             batch = in_row_order(list(self._batches(False, (), None, cache.positions)))
-        elif self._outcome is not None:
+        else:
             batch = self._scored(batch)
         return replace(batch, frame=frame if frame.width else pl.DataFrame(height=len(batch)))
 
@@ -190,9 +202,34 @@ class Log:
             "binary": own.binary,
         }
         weighted = self.weighted or own.missing > 0
-        return replace(self, _outcome=index, timed=False, weighted=weighted, **known)
+        return replace(self.gross, _outcome=index, timed=False, weighted=weighted, **known)
+
+    def net_of(self, costs: Floats) -> Self:
+        """A view whose rewards are less their action's cost; or more, where they are costs too."""
+        shifts = costs if self.options.cost else -costs
+        return replace(
+            self,
+            costs=costs,
+            reward_min=self.reward_min + float(shifts.min()),
+            reward_max=self.reward_max + float(shifts.max()),
+            binary=self.binary and not costs.any(),
+            _gross=(self.reward_min, self.reward_max, self.binary),
+        )
+
+    @property
+    def gross(self) -> Self:
+        """With the rewards as they were logged."""
+        if self._gross is None:
+            return self
+        low, high, binary = self._gross
+        return replace(
+            self, costs=None, reward_min=low, reward_max=high, binary=binary, _gross=None
+        )
 
     def _scored(self, batch: Batch) -> Batch:
+        if self.costs is not None:
+            shifts = self.costs if self.options.cost else -self.costs
+            return replace(batch, reward=batch.reward + shifts[batch.action])
         index = self._outcome
         return batch if index is None else self._table.outcomes[index].as_reward(batch, index)
 

@@ -51,6 +51,7 @@ class Table:
         self.starts = [0]  # the first position of each part, and then the number of rows
         self._columns = RoleColumns.of(source, options, seed)
         self.notes = self._columns.notes()
+        self.offer_form = self._columns.separator, self._columns.mask
         self._part_rows = PART_ROWS if options.available is None else PART_ROWS_WITH_LISTS
         self._scratch: Scratch | None = scratch
         self._stored: list[pl.DataFrame | Path] = []

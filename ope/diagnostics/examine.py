@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ope.data import Log
+from ope.data.costs import costs_of
 from ope.diagnostics.adaptive import check_adaptive
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.clusters import clustered_columns, describe_clusters
@@ -39,7 +40,8 @@ class Examined(NamedTuple):
 def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     """`learners` is whether any will run on it."""
     order, caveats = order_for(log, settings), []
-    _require_overlap(log, settings.reward_range)
+    costs = None if settings.action_cost is None else costs_of(settings.action_cost, log.actions)
+    _require_overlap(log if costs is None else log.net_of(costs), settings.reward_range)
     if log.dropped:
         message = (
             f"{log.dropped:,} of {log.rows + log.dropped:,} rows were dropped: "
@@ -80,6 +82,9 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
         *check_adaptive(log, settings, drift),
         *check_tails(log, surveyed, settings.reward_range, learners),
     ]
+    if costs is not None:  # last, as the checks are sharper on the rewards as they were logged
+        log = log.net_of(costs)
+        surveyed = survey(log)
     return Examined(log, surveyed, caveats)
 
 

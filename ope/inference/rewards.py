@@ -32,6 +32,7 @@ class Rewards:
     # Rewards with a long tail act like rare events of this height, which may be negative…
     tail_height: float = 0.0
     tail_share: float = np.inf  # …in this share of rows: those have the same variance and skew.
+    event_share: float = 1.0  # at most, where costs hide which rows have an event
 
     @classmethod
     def of(cls, log: Log, survey: Survey, stated: tuple[float, float] | None = None) -> "Rewards":
@@ -54,13 +55,17 @@ class Rewards:
         height = cubes / squares if squares > rounding**2 and not two_valued else 0.0
         tail = height, squares / height**2 if abs(height) > rounding else np.inf
         actions = means, survey.effective_rows
-        return cls(floor, event, two_valued, limits, variance, rounding, *actions, extremes, *tail)
+        found = cls(floor, event, two_valued, limits, variance, rounding, *actions, extremes, *tail)
+        if log.costs is None or not log.costs.any():
+            return found
+        share = float(survey.events.sum() / survey.rows.sum())
+        return replace(found, event_share=min(share, 1 - share) if log.gross.binary else share)
 
     def events(self, totals: Totals, rows: Floats) -> tuple[Floats, Floats]:
         """How many of a policy's effective rows have an event, and how many have none."""
         weight = totals.total(WEIGHT)
         mean = totals.total(WEIGHTED_REWARD) / np.where(weight > 0, weight, np.inf)
-        share = np.nan_to_num((mean - self.floor) / self.event).clip(0, 1)
+        share = np.nan_to_num((mean - self.floor) / self.event).clip(0, self.event_share)
         return rows * share, rows * (1 - share) if self.two_valued else rows
 
     def allow_for_rarity(self, estimate: Estimate, totals: Totals, rows: Floats) -> Estimate:

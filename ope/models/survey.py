@@ -135,6 +135,8 @@ def survey(log: Log) -> Survey:
         offered[:] = clusters["rows"].sum(axis=1, keepdims=True)
     if summed:
         counts[:] = clusters["rows"].sum(axis=0), clusters["events"].sum(axis=0)
+    if log.costs is not None:  # a cost makes no event of a row without one
+        counts[1] = survey(log.gross).events
     return Survey(clusters, periods, offered, timeline, counts[0], counts[1], deficient, powers)
 
 

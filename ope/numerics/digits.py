@@ -1,6 +1,7 @@
 """Numbers in a sentence."""
 
 import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
 MOST_DIGITS = 15
 
@@ -20,3 +21,16 @@ def spelled(value: float, gap: float = 0.0) -> str:
 
 def signed(value: float, gap: float = 0.0) -> str:
     return "+" * bool(value > 0) + spelled(value, gap)
+
+
+def roundest(value: float, least: float, most: float) -> float:
+    """The value with as few digits as keep it between the two."""
+    if least <= 0 <= most:
+        return 0.0
+    exact = Decimal(repr(float(value)))
+    for digit in range(exact.adjusted(), exact.adjusted() - 17, -1) if exact.is_finite() else ():
+        unit = Decimal(1).scaleb(digit)
+        ends = [float(exact.quantize(unit, way)) for way in (ROUND_FLOOR, ROUND_CEILING)]
+        if fitting := [each for each in ends if least <= each <= most]:
+            return min(fitting, key=lambda each: abs(each - value))
+    return value

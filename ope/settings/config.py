@@ -11,7 +11,7 @@ from ope.stores import Place, cause_of, is_url, locate
 _ALIASES = {"policy": "policies"} | {
     x: f"{x}s" for x in ("estimator", "log", "outcome", "guardrail")
 }
-_PATHS = ("logs", "output", "action_table")
+_PATHS = ("logs", "output", "report", "action_table")
 
 
 def read_config(where: str | os.PathLike[str]) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def read_config(where: str | os.PathLike[str]) -> dict[str, Any]:
     for written, value in table.items():
         key = written.lstrip("-").lower().replace("-", "_")
         key = _ALIASES.get(key, key)
-        if key in options or isinstance(value, dict):
+        if key in options or (isinstance(value, dict) and key != "action_cost"):
             fault = "is set twice" if key in options else "is a table"
             raise SettingError(f"'{written}' {fault} in {path}. Write each flag once: key = value.")
         if key in _PATHS:

@@ -23,6 +23,13 @@ def number(value: Any) -> float:
     return found
 
 
+def share(value: Any) -> float:
+    """0.05, or 5%."""
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return number(value.strip()[:-1]) / 100
+    return number(value)
+
+
 def whole(value: Any) -> float:
     return int(found) if (found := number(value)).is_integer() else found
 

@@ -16,24 +16,20 @@ PLANNING = "What to plan for"
 MOST_LOGGERS = 20
 
 
-def _share(value: Any) -> float:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        return kinds.number(value.strip()[:-1]) / 100
-    return kinds.number(value)
-
-
 def _shares(value: Any) -> tuple[float, ...]:
     given = kinds.several(kinds.names(value))
     parts = [x for each in given for x in (re.split("[|,]", each) if type(each) is str else [each])]
-    shares = tuple(dict.fromkeys(map(_share, parts)))
+    shares = tuple(dict.fromkeys(map(kinds.share, parts)))
     if len(shares) > MOST_LOGGERS or not all(0 <= share <= 1 for share in shares):
         raise ValueError
     return shares
 
 
 _GAIN = "a gain above 0 (under --cost, a saving), such as 2% or 0.01"
-Gain = Annotated[Any, Meta(description=_GAIN), kinds.such_that(lambda value: _share(value) > 0)]
-Power = Annotated[float, Meta(gt=0, lt=1, description="between 0 and 1, such as 0.8"), _share]
+Gain = Annotated[
+    Any, Meta(description=_GAIN), kinds.such_that(lambda value: kinds.share(value) > 0)
+]
+Power = Annotated[float, Meta(gt=0, lt=1, description="between 0 and 1, such as 0.8"), kinds.share]
 _SHARES = f"up to {MOST_LOGGERS} shares from 0 to 1, such as '0.05|0.2'"
 Shares = Annotated[tuple[float, ...], Meta(description=_SHARES), _shares]
 
@@ -64,13 +60,13 @@ class PlanSettings(Settings):
 
     def lift_on(self, reference: float) -> float:
         """The lift in the reward's units."""
-        return _share(self.lift) * (abs(reference) if self.relative else 1)
+        return kinds.share(self.lift) * (abs(reference) if self.relative else 1)
 
 
 # Those that a plan uses, in the order of its help.
 PLAN_FLAGS = (
     *("lift", "power", "explore", "policies", "candidate", "against"),
-    *("reward_model", "confidence", "seed"),
+    *("reward_model", "action_cost", "confidence", "seed"),
     *dict.fromkeys(["action", *(x.name for x in fields(LogOptions) if x.name != "by")]),
     *("jobs", "scheduler", "format", "output", "config"),
 )

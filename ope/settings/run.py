@@ -11,6 +11,7 @@ from ope.limits import MAX_REPLICATES, MAX_SIMULATED_STEPS
 from ope.settings import kinds
 from ope.settings.columns import LogOptions
 from ope.settings.config import read_config
+from ope.settings.costs import Costs
 from ope.settings.flags import Flag, checked, option
 from ope.settings.guardrail import Guardrail
 from ope.settings.horizon import AskedHorizon
@@ -19,7 +20,9 @@ WHAT, REPLAY, DEPLOYMENT, RUNNING = "What to evaluate", "Replay", "Deployment", 
 DECISION = "Deciding to ship"
 DEFAULT_ESTIMATORS = ("replay", "ips", "snips", "dm", "dr")
 # These cannot change a figure, so a report does not record them.
-INCIDENTAL = frozenset({"jobs", "scheduler", "format", "table", "verbose", "output", "config"})
+INCIDENTAL = frozenset(
+    {"jobs", "scheduler", "format", "table", "verbose", "output", "report", "config"}
+)
 
 
 def _model(value: Any) -> Any:
@@ -74,6 +77,12 @@ class Settings(LogOptions):
     )
     reward_model: ModelChoice = option(
         None, "mean, linear or gbm. Default: linear given named features, else mean.", WHAT, "NAME"
+    )
+    action_cost: Costs | None = option(
+        None,
+        "What actions cost, in the reward's units, as in 'a=0.1,b=0.25'. Values are net of it.",
+        WHAT,
+        "COSTS",
     )
     bounds: kinds.Words = option(
         (),
