@@ -13,6 +13,9 @@ from ope.errors import LimitError, LogError, OpeError, PolicyError, SettingError
 if TYPE_CHECKING:
     from ope.comparison import compare as compare
     from ope.evaluate import evaluate as evaluate
+    from ope.learn import learn as learn
+    from ope.learned import LearnedPolicy as LearnedPolicy
+    from ope.learned import load_policy as load_policy
     from ope.planning import plan as plan
     from ope.policies import *  # noqa: F403
     from ope.report.comparisons import Comparison as Comparison
@@ -26,6 +29,8 @@ _HOMES = {
     "tune": "ope.tuning",
     "plan": "ope.planning",
     "compare": "ope.comparison",
+    "learn": "ope.learn",
+    **dict.fromkeys(["LearnedPolicy", "load_policy"], "ope.learned"),
     "Plan": "ope.report.plans",
     "Comparison": "ope.report.comparisons",
     "Report": "ope.report.report",

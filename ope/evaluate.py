@@ -11,6 +11,7 @@ from ope.decisions.question import Question
 from ope.decisions.sensitivity import bound_confounding, require_fixed_policy, require_propensities
 from ope.decisions.vetting import require_bases, vet_early
 from ope.diagnostics.examine import Examined, examine
+from ope.diagnostics.learnt import check_training_rows
 from ope.diagnostics.models import check_models
 from ope.diagnostics.outcomes import check_outcome
 from ope.diagnostics.replays import check_reach
@@ -55,7 +56,8 @@ def assess(
     plan = make_plan(
         log, survey, *policies, settings, examined.drifts, request.default_steps, thinning
     )
-    caveats = caveats + check_models(plan.job.log, [*plan.policies, plan.benchmark])
+    trained, notes = check_training_rows(log, [*plan.policies, plan.benchmark])
+    caveats = caveats + trained + check_models(plan.job.log, [*plan.policies, plan.benchmark])
     caveats += [each for metric in plan.metrics for each in check_outcome(metric, plan.survey)]
     question = Question.of(settings, plan.policies, log.options.outcomes)
     vet_early(question, plan, workers)
@@ -70,4 +72,6 @@ def assess(
     reach = check_reach(plan, deployed=deployment is not None)
     bounded = bound_confounding(question, plan, workers, board, caveats + main.caveats)
     findings = Findings(main, deployment, extrapolated, question, gate, caveats + reach, bounded)
-    return build_document(request.source, log, findings)
+    document = build_document(request.source, log, findings)
+    document["log"]["notes"] += notes
+    return document

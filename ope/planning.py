@@ -8,6 +8,7 @@ from ope.data import open_log
 from ope.decisions.labels import LOGGED
 from ope.decisions.planning import contestants, plan_traffic
 from ope.diagnostics.examine import examine
+from ope.diagnostics.learnt import check_training_rows
 from ope.diagnostics.models import check_models
 from ope.diagnostics.replays import check_results
 from ope.policies.fixed.rules import Uniform
@@ -51,7 +52,7 @@ def plan(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         run = make_plan(log, survey, [*both, Uniform()], LOGGED, scored)
         board = run_passes(run, workers)
         found = plan_traffic(run, board, settings, workers)
-        caveats += check_models(log, both)
+        caveats += check_models(log, both) + check_training_rows(log, both)[0]
         caveats += check_results(run, replace(board, entries=board.entries[:-1]))
         described = describe_log(log)
     if unused:

@@ -9,7 +9,7 @@ from ope.report.words import printable
 from ope.settings.planning import PLAN_FLAGS, PlanSettings
 from ope.settings.run import Settings
 from ope_cli.logs import Logs
-from ope_cli.options import keywords, with_flags
+from ope_cli.options import keywords, one_source, with_flags
 from ope_cli.streams import emit
 from ope_cli.watching import working
 
@@ -28,7 +28,7 @@ _OUTPUT = "Also write a .json, .csv, .parquet or .md file; repeatable."
 )
 def plan(logs: Logs = None, **given: Any) -> None:
     """The rows and days that it takes to detect a lift."""
-    source, settings = PlanSettings.of(logs[0] if logs and len(logs) == 1 else logs or None, given)
+    source, settings = PlanSettings.of(one_source(logs), given)
     from ope.report.outputs import inputs_of
 
     # Only here is the config file known to be an input.

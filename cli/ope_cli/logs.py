@@ -1,6 +1,6 @@
 """The commands that read a log, or a saved report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -43,22 +43,26 @@ def _run(job: Callable[..., Any], source: Any, settings: Settings) -> None:
     check_outputs(source, settings)  # only here is the config file known to be an input
     with working():
         document = job(source, **keywords(settings)).to_dict()
-    _show(document, settings)
+    conclude(document, settings, settings.output)
+
+
+def conclude(document: dict[str, Any], settings: Settings, written: Sequence[Any]) -> None:
+    _show(document, settings, written)
     if document["gate"] and not document["gate"]["passed"]:
         raise typer.Exit(GATE_FAILED)
 
 
-def _show(document: dict[str, Any], settings: Settings) -> None:
+def _show(document: dict[str, Any], settings: Settings, written: Sequence[Any]) -> None:
     from ope.report.outputs import printed, table_notes
 
     emit(*printed(document, settings), data=settings.format in ("csv", "markdown"))
     emit("", table_notes(document, settings))
-    if settings.output and settings.format in (None, "table"):
-        emit("\n" + _written(settings))
+    if written and settings.format in (None, "table"):
+        emit("\n" + _written(written))
 
 
-def _written(settings: Settings) -> str:
-    return "".join(f"Wrote {printable(str(path))}.\n" for path in settings.output)
+def _written(paths: Sequence[Any]) -> str:
+    return "".join(f"Wrote {printable(str(path))}.\n" for path in paths)
 
 
 @with_flags([*LOG_FLAGS, "horizon", "seed", "format", "config"], format="table (default) or json.")
@@ -122,6 +126,6 @@ def report(
     with working(compiles=False):
         write_files(document, settings.output, settings.table, settings.verbose)
     if settings.format or settings.verbose or not settings.output:
-        _show(document, settings)
+        _show(document, settings, settings.output)
     else:
-        emit(_written(settings), table_notes(document, settings))
+        emit(_written(settings.output), table_notes(document, settings))

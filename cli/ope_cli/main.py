@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ope.errors import OpeError
-from ope_cli import decisions, listings, logs, synthetic
+from ope_cli import decisions, learning, listings, logs, synthetic
 from ope_cli.options import Command
 from ope_cli.streams import complain, emit
 
@@ -21,6 +21,7 @@ app = typer.Typer(add_completion=False, context_settings=_CONTEXT)
 _PANELS: dict[str, list[Any]] = {
     "On a log": [logs.evaluate, logs.inspect, logs.tune, logs.convert, logs.report],
     "Before and after": [decisions.plan, decisions.compare],
+    "A better policy": [learning.learn, learning.apply],
     "With known truth": [synthetic.demo, synthetic.generate, synthetic.simulate],
     "What there is": [listings.policies, listings.estimators, listings.worlds],
 }

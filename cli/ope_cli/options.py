@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., None])
 
 
 def with_flags(
-    keys: Iterable[str], panels: bool = True, declared: type[Settings] = Settings, **helps: str
+    keys: Iterable[str], panels: bool = True, declared: Any = Settings, **helps: str
 ) -> Callable[[F], F]:
     """Show a command's `**given` as these flags of `Settings`. `helps` rewords some.
 
@@ -39,12 +39,11 @@ def with_flags(
     return decorate
 
 
-def _parameter(
-    key: str, text: str | None, panels: bool, declared: type[Settings]
-) -> inspect.Parameter:
-    flag, default = declared.flags()[key], getattr(declared, key)
+def _parameter(key: str, text: str | None, panels: bool, declared: Any) -> inspect.Parameter:
+    flag = next(each.metadata["flag"] for each in fields(declared) if each.name == key)
+    default = getattr(declared, key)
     if text is None:
-        has_default = default not in (None, ()) and flag.metavar and not flag.repeatable
+        has_default = default not in (None, (), "") and flag.metavar and not flag.repeatable
         text = f"{flag.help} Default: {default}." if has_default else flag.help
     option = typer.Option(
         *flag.names or [flag_name(key)],
@@ -76,9 +75,13 @@ class Command(TyperCommand):
 
 def settle(source: Any, given: dict[str, Any]) -> tuple[Any, Settings]:
     """The source and the settings, from what was typed over the config file."""
+    return Settings.of(one_source(source), given)
+
+
+def one_source(source: Any) -> Any:
     if isinstance(source, list):
-        source = source[0] if len(source) == 1 else source or None
-    return Settings.of(source, given)
+        return source[0] if len(source) == 1 else source or None
+    return source
 
 
 def keywords(settings: Settings) -> dict[str, Any]:

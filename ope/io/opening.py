@@ -12,9 +12,11 @@ from ope.settings.columns import LogOptions
 from ope.settings.files import FileOptions
 
 
-def open_source(source: Any, options: FileOptions, is_row: RowTest | None = None) -> Source:
-    """Open any source that has rows. The caller closes the table."""
-    roles = options if isinstance(options, LogOptions) else LogOptions()
+def open_source(
+    source: Any, options: FileOptions, is_row: RowTest | None = None, available: str | None = None
+) -> Source:
+    """Open any source that has rows, for the caller to close. `available` is a column of lists."""
+    roles = options if isinstance(options, LogOptions) else LogOptions(available=available)
     # A recipe holds only the file options: the others may be large, or may not pickle.
     own = FileOptions(**{each.name: getattr(options, each.name) for each in fields(FileOptions)})
     table = _open(source, own, roles, is_row)

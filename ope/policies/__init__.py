@@ -20,6 +20,7 @@ from ope.policies.linear.lin_ts import LinTS
 from ope.policies.linear.linucb import LinUCB
 from ope.policies.linear.linucb_hybrid import HybridLinUCB
 from ope.policies.linear.linucb_shared import SharedLinUCB
+from ope.policies.saved.policy import Saved
 
 __all__ = [
     "GPUCB",
@@ -43,6 +44,7 @@ __all__ = [
     "LinTS",
     "LinUCB",
     "RobustUCB",
+    "Saved",
     "SharedLinUCB",
     "SlidingWindowUCB",
     "Thompson",

@@ -16,6 +16,7 @@ GISTS = {
     "duplicate-rows": "rows were logged more than once",
     "estimated-propensity": "the logger's chances of each action are only estimates",
     "few-events": "too few rewards differ from the usual one",
+    "guessed-features": "a policy goes by columns that were only guessed to be features",
     "heavy-tails": "a few extreme rewards dominate",
     "late-rewards": "the last rows' rewards have not all arrived",
     "low-support": "there is too little data on what some policies would do",
@@ -29,6 +30,7 @@ GISTS = {
     "short-horizon": "exact replay covers little of the log",
     "stalled": "a replay stalled for want of rows",
     "suspect-feature": "a column was probably not known before the action",
+    "training-rows": "a policy was scored on rows that it was learnt from",
     "reward-classifier": "a model that was played as a policy may predict rewards",
     "unmatched-actions": "an action is a place in a list, and may not be one item",
 }
@@ -75,6 +77,7 @@ def _earnings(answer: Row) -> str:
     verb = "cost" if cost else "earned"
     if _is_named(answer, lifts):
         tied = answer["verdict"]["best"] is None and edge
+        tied = tied and lift["difference"] != lifts[1]["difference"]
         who = f"{lift['policy']}, which has the {edge}estimate," if tied else "it"
         claim = f"{who} would have {verb} {_against_logged(answer, lift)}"
         claim += _in_total(answer, lift)

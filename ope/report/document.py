@@ -53,6 +53,8 @@ def describe_warnings(caveats: list[Caveat]) -> list[Document]:
 def _notes(log: Log, findings: Findings) -> Document:
     plan, notes = findings.main.plan, list(log.notes)
     asked = plan.settings.reward_model not in (None, "mean") or plan.benchmark == "best-model"
+    if plan.settings.action_cost is not None:
+        notes.append("Every value is net of --action-cost; an action that it leaves out is free.")
     if asked and not has_named_features(log):
         notes.append(
             "The reward model is each action's mean, as no features were named with --features."
@@ -101,6 +103,7 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
         "curves": [_curve(log, board, entry) for entry in entries],
         "support": describe_support(plan.job.log, plan.survey),
         "tuning": [],
+        "learning": None,
         "verdict": _verdict(main, findings.caveats),
         "gate": findings.gate and _gate(findings.gate),
         "deployment": deployment and _deployment(log, deployment, findings),

@@ -11,7 +11,15 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ope.errors import SettingError, listing, suggestion
-from ope.report import curve_charts, estimate_charts, forest, horizons, lifts, support_chart
+from ope.report import (
+    curve_charts,
+    estimate_charts,
+    forest,
+    gain_chart,
+    horizons,
+    lifts,
+    support_chart,
+)
 from ope.report.drawing import STYLE
 from ope.report.sections import Row, lead_rows
 
@@ -34,7 +42,8 @@ CHARTS = {
     "support": Chart("Weights and support", support_chart.support),
 }
 LIFTS = Chart("Lifts by outcome and segment", forest.forest)  # unasked, only if it adds something
-NAMED = CHARTS | {"lifts": LIFTS}
+GAIN = Chart("Gain against spend", gain_chart.gain)  # only of a policy that was learnt with costs
+NAMED = CHARTS | {"lifts": LIFTS, "gain": GAIN}
 
 
 class _Figure(Figure):
@@ -60,7 +69,11 @@ def figure(
             hint = suggestion(str(name), NAMED)
             raise SettingError(f"There is no plot {name!r}.{hint} Choose from {listing(NAMED)}.")
     shown = horizons.top_level(document) if replay else horizons.leading(document)
-    charts = [(CHARTS[name], shown) for name in names or CHARTS if name != "lifts"]
+    has_gain = bool((document.get("learning") or {}).get("gain_curve"))
+    if "gain" in names and not has_gain:
+        raise SettingError("The plot 'gain' is of a policy that ope learn made with --action-cost.")
+    usual = [*["gain"] * has_gain, *CHARTS]
+    charts = [(NAMED[name], shown) for name in names or usual if name != "lifts"]
     if not (names or replay) and horizons.has_two(document) and horizons.has_learners(document):
         charts += [(CHARTS[name], horizons.top_level(document)) for name in ("values", "regret")]
     across = max(1, min(2, len(charts)))
@@ -79,7 +92,10 @@ def figure(
             part = whole.add_subfigure(grid[row, columns])
             answer, note = (answer, "") if chart is LIFTS else _leaders(answer)
             lines = [chart.title * titled + note, horizons.heading(answer) * titled]
-            if chart is CHARTS["support"]:  # it is of the log, whatever the policies and horizon
+            if chart in (
+                CHARTS["support"],
+                GAIN,
+            ):  # it is of the log, whatever the policies and horizon
                 lines = [chart.title * titled]
             if lines := [line for line in lines if line]:
                 part.suptitle("\n".join(lines), fontsize=10, fontweight="bold", linespacing=1.4)

@@ -11,6 +11,7 @@ from ope.data.roles import is_none
 from ope.errors import SettingError
 from ope.io.atomic import check_output
 from ope.io.paths import input_paths
+from ope.policies.saved.policy import policy_files
 from ope.report import answer, decision, tables
 from ope.report.formats import FILES, Document, csv_text, json_text, write_files
 from ope.report.horizons import leading, top_level
@@ -25,16 +26,22 @@ from ope.stores import Place, locate
 _SQL_WORDS = re.compile(r"""'((?:[^']|'')*)'|([^\s'"(),;]+)""")
 
 
+def files_read(source: Any, sql: str | None) -> list[Place]:
+    inputs = input_paths(source)
+    for quoted, bare in _SQL_WORDS.findall(str(sql or "")):
+        pattern = quoted.replace("''", "'") or glob.escape(bare)
+        inputs += map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207  (may be absolute)
+    return [path.absolute() for path in inputs]
+
+
 def inputs_of(source: Any, settings: Settings) -> list[Place]:
     """The files that a run reads, and so must never write."""
-    inputs = input_paths(source)
+    inputs = files_read(source, settings.sql)
     if not is_none(settings.action_table):
         inputs += input_paths(settings.action_table)
     if settings.config is not None:
         inputs.append(locate(settings.config))
-    for quoted, bare in _SQL_WORDS.findall(str(settings.sql or "")):
-        pattern = quoted.replace("''", "'") or glob.escape(bare)
-        inputs += map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207  (may be absolute)
+    inputs += map(locate, policy_files([*settings.policies, settings.benchmark]))
     return [path.absolute() for path in inputs]
 
 

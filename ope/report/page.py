@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ope.io.progress import advance
-from ope.report import answer, decision, figures, horizons, lifts, sections
+from ope.report import answer, decision, figures, horizons, learning, lifts, sections
 from ope.report.sections import Row
 from ope.report.words import printable
 
@@ -24,7 +24,7 @@ def fragment(document: Row) -> str:
 
 
 def _render(template: str, document: Row) -> str:
-    places = ["lifts", *figures.CHARTS]
+    places = ["lifts", "gain", *figures.CHARTS]
 
     def chart(*names: str, kind: str = "svg", **layout: Any) -> str:
         advance("Drawing", places.index(names[0]) / len(places))
@@ -43,7 +43,7 @@ def _render(template: str, document: Row) -> str:
         "gate": answer.gate(document) if document["gate"] and not decided else None,
         "chart": chart,
     } | {"answer": answer, "figures": figures, "horizons": horizons, "sections": sections}
-    context |= {"decision": decision, "lifts": lifts}
+    context |= {"decision": decision, "lifts": lifts, "learning": learning}
     return _environment().get_template(template).render(context)
 
 

@@ -121,6 +121,23 @@ _SENSITIVITY = _rows(
     **dict.fromkeys(["interval_low", "interval_high"], Figure),
 )
 
+_SHARES = _rows(action=str, share=Number)
+_LEARNING = _record(
+    model=str,
+    training_rows=Integer,
+    held_out_rows=Integer,
+    best_action=str,
+    candidates=_rows(model=str, difference=Figure, low=Figure, high=Figure, sure=bool, chosen=bool),
+    rules=_rows(when=str, action=str, share=Number, action_share=Number),
+    gaps=_rows(when=str, action=str),
+    shares=_SHARES,
+    baseline_shares=_SHARES,
+    importance=_rows(feature=str, changed=Number),
+    budget=Figure,
+    spend=Figure,
+    gain_curve=_rows(spend=Number, **_interval("gain")),
+)
+
 # What the views read; other fields are kept as they are.
 _REPORT = _record(
     log=_record(
@@ -168,7 +185,7 @@ _REPORT = _record(
         version=str,
     ),
     command=str,
-    **_later(sensitivity=_SENSITIVITY),
+    **_later(sensitivity=_SENSITIVITY, learning=_LEARNING | None),
     **_later(deployment=_record(horizon=Integer, **_SECONDS, **_ANSWER) | None),
 )
 
@@ -190,12 +207,17 @@ def read_document(where: str | os.PathLike[str]) -> Document:
             f"{path} is a version {version} report, and this ope reads up to version "
             f"{SCHEMA_VERSION}. Upgrade ope."
         )
-    fault = _misfit(document) or _mismatch(document) or _deployment_mismatch(document)
-    if fault := fault or tables.misfit(document):
+    if fault := fault_of(document):
         raise SettingError(
             f"{path} is not a whole report: '{fault}' is missing or damaged. {REMEDY}"
         )
     return dict(document)
+
+
+def fault_of(document: Document) -> str | None:
+    """The first part that is missing or damaged."""
+    fault = _misfit(document) or _mismatch(document) or _deployment_mismatch(document)
+    return fault or tables.misfit(document)
 
 
 def _misfit(document: Document) -> str | None:

@@ -123,6 +123,13 @@ _OWN = _ANSWER | {
     "extrapolated": _RESULTS,
     "bounds": Layout(_texts("policy", "method") | _numbers("value_low", "value_high")),
     "tuning": Layout(_texts("grid", "policy") | {"value": float, "chosen": bool}),
+    "learning.candidates": Layout(_texts("model") | _DIFFERENCE | {"sure": bool, "chosen": bool}),
+    "learning.rules": Layout(_texts("when", "action") | _numbers("share", "action_share")),
+    "learning.gaps": Layout(_texts("action", "when")),
+    "learning.shares": Layout({"action": str, "share": float}),
+    "learning.baseline_shares": Layout({"action": str, "share": float}),
+    "learning.importance": Layout({"feature": str, "changed": float}),
+    "learning.gain_curve": Layout(_numbers("spend") | _intervals("gain")),
     "warnings": Layout(_texts("code", "policy", "message", "scope")),
     "policies": Layout(_texts("policy", "name", "parameters") | {"learns": bool}, _policies),
     "support.actions": Layout(
@@ -154,7 +161,7 @@ def table_name(given: object) -> str:
 def _rows(document: Row, name: str) -> list[Row]:
     """No rows where the report lacks the part, as an older one may."""
     part: Any = document | {"gate": horizons.gate_of(document)}
-    for key in name.removesuffix(".shares").split("."):
+    for key in name.replace("curves.shares", "curves").split("."):
         part = part and part.get(key)
     return TABLES[name].rows(part) if part else []
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ope.report import answer, decision, horizons, lifts, sections
+from ope.report import answer, decision, horizons, learning, lifts, sections
 from ope.report.markdown import as_markdown, code_block
 from ope.report.outline import Pairs, Section
 from ope.report.sections import Row
@@ -30,7 +30,7 @@ def report_markdown(document: Row, verbose: bool = False) -> str:
         *_opening(document),
         table,
     ]
-    body += _asked(document, lead, table)
+    body += [*learning.sections(document), *_asked(document, lead, table)]
     if verbose:
         body = _whole(document)[:-1]
     else:
@@ -60,7 +60,8 @@ def _replay(document: Row) -> Pairs:
 def _whole(document: Row) -> list[Section | None]:
     lead = horizons.leading(document)
     parts: list[Section | None] = [*decision.evidence(document), *_opening(document)]
-    parts += [sections.facts(lead), *_tables(lead), *decision.others(document, lead)]
+    parts += [sections.facts(lead), *_tables(lead), *learning.sections(document)]
+    parts += decision.others(document, lead)
     if horizons.has_two(document):
         own = horizons.top_level(document)
         about = [("Horizon", sections.horizon(own)), ("Verdict", answer.in_words(own))]
@@ -84,13 +85,16 @@ def _overview(own: Row, regret: bool) -> Section:
 def _short(document: Row) -> list[Section | None]:
     """What a flag asked for, and each policy past the default ones, is on top of the limit."""
     lead = horizons.leading(document)
-    (gate, words), table = _opening(document), _overview(lead, regret=True)
+    (gate, words), table = _opening(document), _overview(lead, not document.get("learning"))
     most = MOST_LINES + max(0, len(document["policies"]) - DEFAULT_POLICIES)
     for ending in _endings(document, lead):
         if len(as_text([words, table, *ending]).splitlines()) <= most:
             break
     evidence = decision.evidence(document, brief=True)
-    return [*evidence, gate, words, table, *_asked(document, lead, table), *ending]
+    asked = [*learning.sections(document), *_asked(document, lead, table)]
+    if document.get("learning"):
+        asked.append(Section("The held-out rows"))
+    return [*evidence, gate, words, table, *asked, *ending]
 
 
 def _asked(document: Row, lead: Row, shown: Section) -> Iterator[Section | None]:

@@ -27,7 +27,8 @@ from policies.driving import (
 )
 
 LEARNERS = sorted(name for name, kind in REGISTRY.items() if issubclass(kind, Learner))
-SPECS = {name: name for name in sorted(REGISTRY)} | {
+# A saved policy is tied to the labels of its own log, and has its tests in tests/learning.
+SPECS = {name: name for name in sorted(REGISTRY) if name != "saved"} | {
     "fixed": "fixed:action=1",
     "column": "column:action=suggested",
 }

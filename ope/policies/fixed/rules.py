@@ -124,7 +124,7 @@ def frame_of(batch: Batch) -> pl.DataFrame:
     return batch.frame
 
 
-def _place(batch: Batch, log: Log, index: int) -> str:
+def place_of(batch: Batch, log: Log, index: int) -> str:
     row = int(batch.row[index])
     return f"row {log.rows - row if log.newest_first else row + 1:,}"
 
@@ -132,7 +132,9 @@ def _place(batch: Batch, log: Log, index: int) -> str:
 def checked(values: Any, batch: Batch, log: Log, title: str) -> Floats:
     """A user's probabilities for a batch."""
     shape = (len(batch), len(log.actions))
-    return as_probabilities(values, shape, batch.available, title, lambda i: _place(batch, log, i))
+    return as_probabilities(
+        values, shape, batch.available, title, lambda i: place_of(batch, log, i)
+    )
 
 
 def labelled(labels: pl.Series, batch: Batch, log: Log, title: str) -> Codes:
@@ -144,7 +146,7 @@ def labelled(labels: pl.Series, batch: Batch, log: Log, title: str) -> Codes:
         fault = "gives an action that is not on offer"
     if wrong.any():
         raise PolicyError(
-            f"{title} {fault} in {_place(batch, log, int(wrong.argmax()))}. "
+            f"{title} {fault} in {place_of(batch, log, int(wrong.argmax()))}. "
             "Every row needs one of the actions available there."
         )
     return codes

@@ -1,0 +1,142 @@
+"""Learn a policy on some of a log's rows, and value it on the others."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from typing import Any
+
+import msgspec
+
+from ope.data import Log, open_log
+from ope.data.fingerprint import Fingerprint, telling_features
+from ope.diagnostics.examine import Examined, examine
+from ope.diagnostics.learnt import check_guessed
+from ope.errors import PolicyError, SettingError
+from ope.evaluate import assess
+from ope.io.atomic import check_output, replacing
+from ope.learned import POLICY_FILES, LearnedPolicy
+from ope.learning.examples import layout_of, split
+from ope.learning.recipes import AUTO, CONSTANT, TREE, parse_model
+from ope.learning.summary import summarise
+from ope.learning.training import Trained, require_few_actions, train
+from ope.models.survey import survey
+from ope.policies.saved.policy import InMemory
+from ope.policies.saved.sql import NO_BUDGET
+from ope.report.document import Document, plain
+from ope.report.learning import verdict_on
+from ope.report.outputs import check_outputs, deliver
+from ope.report.provenance import command_for
+from ope.report.report import Report
+from ope.runs.request import Request
+from ope.runs.workers import Threads, workers_for
+from ope.settings.flags import flag_name
+from ope.settings.learning import NOT_FOR_LEARNING, LearnSettings
+from ope.stores import Place, locate
+
+LEARNED = "learned"
+
+
+def learn(source: Any = None, model: Any = None, **options: Any) -> LearnedPolicy:
+    """Learn which action to take for which row, and say what that earns on rows it never saw.
+
+    `model` is "auto", "tree:depth=2", "linear", "gbm" or a learner such as "linucb". The other
+    options are the flags of `ope learn`, with underscores. `policies` are valued beside it.
+    """
+    source, settings = LearnSettings.of(source, {"model": model, **options})
+    recipe, request = parse_model(settings.model), _request(source, settings)
+    inputs = check_learning_outputs(source, settings)
+    as_sql = _wants_sql(settings, recipe)
+    with (
+        workers_for(settings.scheduler, settings.jobs) as workers,
+        open_log(source, settings, settings.seed) as opened,
+    ):
+        if opened.options.propensity != "estimate":
+            opened.require_propensity()
+        require_few_actions(opened)
+        request.require_columns(opened)
+        log, _, caveats = examine(opened, settings, learners=False)
+        layout = layout_of(log)
+        training, held_out = split(log, layout, settings.holdout)
+        trained = train(training, layout, recipe, settings, log.rows, as_sql)
+        caveats = caveats + check_guessed(log, trained.policy, LEARNED)
+        examined = Examined(held_out, survey(held_out), caveats)
+        document = _report(request, settings, trained, examined, log, workers)
+        features = telling_features(log)
+        known = {"training": Fingerprint.of(log, features), "training_features": features}
+        content = msgspec.structs.replace(trained.policy, report=document, **known)
+    with ExitStack() as drafts:
+        for path in dict.fromkeys(map(locate, settings.output)):
+            text = POLICY_FILES[path.suffix.lower()](content)
+            drafts.enter_context(replacing(path)).write_bytes(text.encode())
+        deliver(Report(document, inputs), replace(settings, output=settings.report))
+    return LearnedPolicy(content, inputs)
+
+
+def check_learning_outputs(source: Any, settings: LearnSettings) -> list[Place]:
+    """Refuse a bad output before the work starts. Returns the inputs."""
+    inputs = check_outputs(source, replace(settings, output=settings.report))
+    reports = {locate(path).resolve() for path in settings.report}
+    for path in settings.output:
+        if not isinstance(path, str | os.PathLike):
+            raise SettingError(f"--output must be a file's name, not {path!r}.")
+        if locate(path).suffix.lower() not in POLICY_FILES:
+            raise SettingError(
+                f"Cannot write the policy to {locate(path)}: its name must end in .json or .sql. "
+                "For the report, use --report."
+            )
+        check_output(path, POLICY_FILES, inputs)
+        if locate(path).resolve() in reports:
+            raise SettingError(f"-o and --report both name {locate(path)}. Give each its own file.")
+    return inputs
+
+
+def _wants_sql(settings: LearnSettings, recipe: Any) -> bool:
+    if not any(locate(path).suffix.lower() == ".sql" for path in settings.output):
+        return False
+    if recipe.name not in (AUTO, TREE):
+        raise SettingError(
+            f"Only a tree can be written as SQL, and --model is {recipe.title}. Write a .json "
+            "file, or use --model tree:depth=2."
+        )
+    if settings.budget is not None:
+        raise SettingError(NO_BUDGET)
+    return True
+
+
+def _request(source: Any, settings: LearnSettings) -> Request:
+    for each in fields(settings):
+        if each.name in NOT_FOR_LEARNING and getattr(settings, each.name) != each.default:
+            raise SettingError(f"ope learn takes no {flag_name(each.name)}. Leave it out.")
+    request = Request.checked(source, settings, settings.policies)
+    for policy in request.policies:
+        if policy.title in (LEARNED, CONSTANT):
+            raise PolicyError(f"The report has its own '{policy.title}'. Give yours a label=.")
+    return request
+
+
+def _report(
+    request: Request,
+    settings: LearnSettings,
+    trained: Trained,
+    held_out: Examined,
+    log: Log,
+    workers: Threads,
+) -> Document:
+    """An evaluation of the held-out rows, whose totals are for as many as the whole log has."""
+    learned, baseline = (
+        InMemory(trained.policy, label=LEARNED),
+        InMemory(trained.baseline, label=CONSTANT),
+    )
+    gated = settings.require_lift is not None or settings.guardrails or settings.require_no_harm
+    candidate = settings.candidate or (LEARNED if gated or settings.against else None)
+    horizon = log.rows if settings.horizon in (None, "log") else settings.horizon
+    request = replace(
+        request,
+        settings=replace(settings, candidate=candidate, horizon=horizon),
+        policies=[learned, baseline, *request.policies],
+        benchmark=baseline,
+    )
+    document = assess(request, held_out, workers, log.rows / held_out.log.rows)
+    document["learning"] = plain(summarise(trained, held_out.log, log.rows, settings))
+    document["verdict"] |= verdict_on(document)
+    return document | {"command": command_for("learn", request.source, settings)}

@@ -1,0 +1,120 @@
+"""A learnt policy in Python: evaluate it, apply it, save it and load it."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import polars as pl
+
+from ope.data.names import label_test
+from ope.errors import PolicyError, SettingError, suggestion
+from ope.io.atomic import check_output, replacing
+from ope.io.opening import open_source
+from ope.io.writing import SUFFIXES, write_frames
+from ope.learning.applying import Application, Applied
+from ope.policies.saved.content import Content
+from ope.policies.saved.file import REMEDY, policy_text, read_policy
+from ope.policies.saved.policy import InMemory
+from ope.policies.saved.sql import to_sql
+from ope.report.outputs import files_read
+from ope.report.report import Report
+from ope.report.saved import fault_of
+from ope.settings.learning import ApplySettings
+from ope.stores import Place, locate
+
+POLICY_FILES = {".json": policy_text, ".sql": to_sql}
+
+
+@dataclass(frozen=True, repr=False)
+class LearnedPolicy(InMemory):
+    """What `learn` gives. Pass it to `evaluate` like any other policy."""
+
+    _inputs: Sequence[Place] = field(default=(), hash=False, compare=False)  # never to be written
+
+    @property
+    def report(self) -> Report:
+        """Its value on rows that it never saw, and what it does."""
+        if self.content.report is None:
+            raise PolicyError("This policy's file has no report. Evaluate it on a fresh log.")
+        return Report(self.content.report, self._inputs)
+
+    @property
+    def actions(self) -> list[str]:
+        return list(self.content.actions)
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that `apply` needs."""
+        own = [column for each in self.content.action_features for column in each.columns]
+        return [each.column for each in self.content.features] + own
+
+    def apply(self, rows: Any = None, **options: Any) -> Any:
+        """The rows, with `action` and `propensity` added: pandas for pandas, and else polars.
+
+        `rows` is any source of `evaluate`. The flags of `ope apply` are keywords, such as
+        `explore=0.05`, `budget` and `seed`. `apply_to_file` does the same in flat memory.
+        """
+        settings = _settings(options)
+        with closing(self._open(rows, settings)) as source:
+            application = Application(self.content, source, settings)
+            whole = pl.concat(list(application.frames()))
+        for note in application.done.notes:
+            warnings.warn(note, stacklevel=2)
+        if type(rows).__module__.startswith("pandas") and settings.sql is None:
+            return rows.assign(**{name: whole[name].to_numpy() for name in application.names})
+        return whole
+
+    def apply_to_file(self, rows: Any, output: str | os.PathLike[str], **options: Any) -> Applied:
+        """Write a .parquet, .csv, .tsv or .jsonl file, and say what was chosen and spent."""
+        settings = _settings(options)
+        check_output(output, SUFFIXES, [*self._inputs, *files_read(rows, settings.sql)])
+        with closing(self._open(rows, settings)) as source:
+            application = Application(self.content, source, settings)
+            with replacing(output) as draft:
+                application.done.guarded = write_frames(application.frames(), draft)
+        return application.done
+
+    def _open(self, rows: Any, settings: ApplySettings) -> Any:
+        if rows is None and settings.sql is None:
+            raise SettingError("No rows were given. Name a file: ope apply policy.json rows.csv")
+        known = self.content.available
+        offers = settings.available or (known.column if known else None)
+        is_row = label_test([offers] if offers else [], settings.sql)
+        return open_source(rows, settings, is_row, offers)
+
+    def to_sql(self) -> str:
+        """A tree as a DuckDB query over a table called "rows"."""
+        return to_sql(self.content)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .json file, which `load_policy` reads; or a tree as .sql."""
+        check_output(path, POLICY_FILES, self._inputs)
+        text = POLICY_FILES[locate(path).suffix.lower()](self.content)
+        with replacing(path) as draft:
+            draft.write_bytes(text.encode())
+
+    def __repr__(self) -> str:
+        if self.content.report is None:
+            return f"LearnedPolicy({self.content.learned_as})"
+        return repr(self.report)
+
+    def _repr_html_(self) -> str | None:
+        return None if self.content.report is None else self.report._repr_html_()
+
+
+def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
+    """Read a policy that was saved as JSON. It is data, and no code in it can run."""
+    content: Content = read_policy(path)
+    if content.report is not None and (fault := fault_of(content.report)):
+        raise PolicyError(f"{locate(path)} is damaged: its report's '{fault}' is wrong. {REMEDY}")
+    return LearnedPolicy(content)
+
+
+def _settings(options: dict[str, Any]) -> ApplySettings:
+    known = [each.name for each in fields(ApplySettings)]
+    for key in options.keys() - known:
+        raise SettingError(f"apply has no option '{key}'.{suggestion(key, known)}")
+    return ApplySettings(**{key: value for key, value in options.items() if value is not None})

@@ -1,0 +1,129 @@
+"""Cross-fitted doubly robust scores: for each row, an unbiased guess at every action's reward.
+
+Γ(x, a) = q(x, a) + 1[A = a]·(r − q(x, a))/p (Dudík, Langford and Li 2011; Athey and Wager 2021).
+
+A policy that is checked on one fold must not have seen it, even through q. So each q leaves out
+two folds: the one that it scores, and the one that checks.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ope.data import Batch, Log
+from ope.learning.examples import Examples
+from ope.models.deficiency import Deficiency
+from ope.models.reward import FIT_CELLS, Design, Fitting
+from ope.numerics.arrays import Codes, Counts, Floats, Mask
+from ope.policies.saved.features import Layout, Seen
+
+FOLDS = 4
+PAIRS = list(combinations(range(FOLDS), 2))
+BOOSTED_CELLS = 400_000  # rows × actions; with more, boosting is slow and matters less
+
+
+class Scores(NamedTuple):
+    seen: Seen
+    gains: Floats  # rows × actions, less a baseline for each row; the worst reward without support
+    allowed: Mask
+    supported: Mask  # those of the allowed that the logger could have taken
+    logged: Codes
+    weight: Floats
+    group: Codes
+    span: float  # of the rewards
+
+
+@dataclass(frozen=True)
+class Scorer:
+    examples: Examples
+    allowed: Mask
+    forced: Mask  # rows in which some action had no chance
+    bounds: tuple[float, float]
+    predictions: Floats  # (FOLDS − 1) × rows × actions: by the models that left the row out
+    model: str
+
+    @classmethod
+    def of(
+        cls, log: Log, examples: Examples, layout: Layout, allowed: Mask, choice: Any, seed: int
+    ) -> "Scorer":
+        """With no `choice` of reward model, it is whichever predicts held-out rows better."""
+        batch, seen = examples
+        if choice == "mean":
+            layout, seen = Layout([]), seen._replace(own=seen.own[:, :, :0])
+        design = Design(layout.center, layout.scale, layout.own_center, layout.own_scale)
+        own = seen.own if seen.own.shape[2] else None
+        batch = replace(batch, context=layout.filled(seen.raw), action_features=own)
+        ends = np.sort(np.array([log.reward_min, log.reward_max]) * (-1 if log.options.cost else 1))
+        bounds = float(ends[0]), float(ends[1])
+        # A classifier needs its 0 and 1, so the models see the rewards as they were logged.
+        sign = -1 if log.options.cost else 1
+        batch = replace(batch, reward=sign * batch.reward)
+        fitting = replace(Fitting.of(log, choice, seed), design=design)
+        featured = len(design.center) + len(design.action_center)
+        if choice is None and featured and allowed.size <= BOOSTED_CELLS:
+            trials = [replace(fitting, choice=name) for name in ("linear", "gbm")]
+            fitting = min(trials, key=lambda each: _error(each, batch))
+        model, fold = _fit(fitting, batch, PAIRS), folds(batch.group)
+        places = [[PAIRS.index(pair) for pair in PAIRS if own in pair] for own in range(FOLDS)]
+        predictions = np.empty((FOLDS - 1, *allowed.shape))
+        for turn, each in enumerate(np.array(places).T):
+            predictions[turn] = sign * model.predict_by(batch, each[fold])
+        forced = Deficiency.of(log).rows(batch)
+        return cls(
+            examples, allowed, forced, bounds, predictions, model.name if featured else "mean"
+        )
+
+    def scores(self, rows: Counts | None = None, without: int | None = None) -> Scores:
+        """Of these rows, or all. `without` is another fold, whose rewards must have no say."""
+        at: Any = slice(None) if rows is None else rows
+        batch, seen = self.examples.batch.take(at), self.examples.seen.take(at)
+        every = np.arange(len(batch))
+        if without is None:
+            gains = self.predictions[:, at].mean(axis=0)
+        else:
+            gains = self.predictions[without - (without > folds(batch.group)), at]
+        # What all actions share is not worth learning. With their own features they share nothing.
+        baseline = 0 if seen.own.shape[2] else gains.mean(axis=1, keepdims=True)
+        gains[every, batch.action] += (batch.reward - gains[every, batch.action]) / batch.propensity
+        possible = np.repeat(~self.forced[at, None], gains.shape[1], axis=1)
+        possible[every, batch.action] = True
+        gains[~possible] = self.bounds[0]
+        gains -= baseline
+        allowed, weight = self.allowed[at], self.examples.weight[at]
+        span = self.bounds[1] - self.bounds[0]
+        return Scores(
+            seen, gains, allowed, allowed & possible, batch.action, weight, batch.group, span
+        )
+
+
+def folds(group: Codes) -> Codes:
+    return group % FOLDS
+
+
+def _fit(fitting: Fitting, batch: Batch, pairs: list[tuple[int, int]]) -> Any:
+    count, fold = len(fitting.described), folds(batch.group)
+    weight = np.ones(len(batch)) if batch.weight is None else batch.weight
+    numbers = 1 + len(fitting.design.center) + count * len(fitting.design.action_center)
+    trainings, means = [], []
+    for pair in pairs:
+        rows = np.flatnonzero(~np.isin(fold, pair) & (weight > 0))
+        rows = rows[:: max(-(-len(rows) * numbers // FIT_CELLS), 1)]
+        sums = [
+            np.bincount(batch.action[rows], x[rows], count) for x in (weight * batch.reward, weight)
+        ]
+        overall = sums[0].sum() / max(sums[1].sum(), np.finfo(float).tiny)
+        means.append(np.divide(sums[0], sums[1], out=np.full(count, overall), where=sums[1] > 0))
+        trainings.append(rows)
+    return fitting.fit(batch, trainings, np.array(means))
+
+
+def _error(fitting: Fitting, batch: Batch) -> float:
+    """What the model's residuals add to the variance of the scores, on half of the rows."""
+    rows = batch.take(np.flatnonzero(np.isin(folds(batch.group), PAIRS[0])))
+    if not len(rows):
+        return 0.0
+    predicted = _fit(fitting, batch, PAIRS[:1]).predict_by(rows, np.zeros(len(rows), np.int32))
+    residual = rows.reward - predicted[np.arange(len(rows)), rows.action]
+    return float(np.sum((residual / rows.propensity) ** 2))

@@ -1,0 +1,56 @@
+"""The part of a report that is about the learning."""
+
+from typing import Any
+
+from ope.data import Log
+from ope.learning import describing
+from ope.learning.examples import CELLS, read_examples
+from ope.learning.gain_curve import gain_curve
+from ope.learning.scores import Scorer
+from ope.learning.training import Trained
+from ope.policies.saved.policy import margin_on
+from ope.settings.learning import LearnSettings
+
+MOST_ROWS = 300_000  # of the held-out ones, for shares and the curve
+
+
+def summarise(
+    trained: Trained, held_out: Log, rows: int, settings: LearnSettings
+) -> dict[str, Any]:
+    """`rows` are those of the whole log."""
+    content, margin = trained.policy, margin_on(trained.policy, held_out)
+    numbers = 3 * len(content.layout.center) + len(content.actions) * (
+        8 + len(content.layout.own_center)
+    )
+    examples = read_examples(held_out, content.layout, min(MOST_ROWS, CELLS // numbers))
+    seen, weight = examples.seen, examples.weight
+    plays, curve = content.probabilities(seen, margin), []
+    if content.costs:
+        model = "mean" if trained.reward_model == "mean" else "linear"
+        scorer = Scorer.of(held_out, examples, content.layout, content.allowed(seen), model, 0)
+        curve = gain_curve(content, scorer.scores(), rows, settings.confidence)
+    baseline = trained.baseline.probabilities(
+        read_examples(held_out, trained.baseline.layout, len(weight)).seen,
+        margin_on(trained.baseline, held_out),
+    )
+    return {
+        "model": content.learned_as,
+        "reward_model": trained.reward_model,
+        "training_rows": rows - held_out.rows,
+        "held_out_rows": held_out.rows,
+        "best_action": content.actions[int((weight @ baseline).argmax())],
+        "candidates": [
+            {"model": each.recipe.title, "sure": each.sure}
+            | dict(zip(("difference", "low", "high"), each.gain, strict=True))
+            | {"chosen": each.recipe.title == content.learned_as}
+            for each in trained.candidates
+        ],
+        "rules": describing.rules(content, seen, plays, weight),
+        "gaps": describing.gaps(content),
+        "shares": describing.shares(content, plays, weight),
+        "baseline_shares": describing.shares(content, baseline, weight),
+        "importance": describing.importance(content, seen, margin, settings.seed),
+        "budget": settings.budget,
+        "spend": rows * weight @ plays @ content.cost_of / weight.sum() if content.costs else None,
+        "gain_curve": curve,
+    }

@@ -1,0 +1,1 @@
+"""A learnt policy as plain data: what its file holds, and how that chooses."""

@@ -1,0 +1,69 @@
+"""A sum of regression trees for each action."""
+
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from ope.numerics.arrays import Counts, Floats, read_only
+from ope.numerics.compiled import kernel
+from ope.policies.saved.features import Layout, Seen
+from ope.policies.saved.record import Index, Number, Plain, Record, require
+
+LEAF = -1
+
+
+class Forest(Plain, frozen=True):
+    """The nodes of all its trees. A node's children come after it."""
+
+    base: Number
+    roots: list[Index]
+    feature: list[Annotated[int, msgspec.Meta(ge=LEAF, lt=2**31)]]  # among the spread features
+    number: list[Number]  # a threshold, or what a leaf adds
+    below: list[Index]  # the next node, if the feature is at most that
+    above: list[Index]
+    missing: list[Index]
+
+    def predict(self, matrix: Floats) -> Floats:
+        links = np.array([self.feature, self.below, self.above, self.missing], np.int64)
+        nodes = read_only(links.T), np.array(self.number, float), np.array(self.roots, np.int64)
+        return self.base + _sum_leaves(read_only(matrix), *nodes)
+
+    def check(self, width: int) -> None:
+        """Compiled code follows these without looking."""
+        size, links = len(self.feature), (self.below, self.above, self.missing)
+        require({len(x) for x in (self.number, *links)} == {size}, "a forest's lists differ")
+        feature, children = np.array(self.feature), np.array(links).reshape(3, size)
+        ordered = ((children > np.arange(size)) & (children < size)) | (feature == LEAF)
+        require(ordered.all() and max(self.roots, default=-1) < size, "a forest's link is wrong")
+        require(feature.max(initial=LEAF) < width, "a forest asks for a feature that is not there")
+
+
+class Boosted(Record, tag="gbm", frozen=True):
+    forests: list[Forest]  # by action: over the row's spread features, and then the action's own
+
+    def values(self, layout: Layout, seen: Seen) -> Floats:
+        shared = layout.spread(seen.raw)
+        each = [x.predict(inputs(shared, seen.own, at)) for at, x in enumerate(self.forests)]
+        return np.column_stack(each)
+
+    def check(self, layout: Layout, actions: int) -> None:
+        require(len(self.forests) == actions, f"each of the {actions} actions needs a forest")
+        for forest in self.forests:
+            forest.check(len(layout.center) + len(layout.own_center))
+
+
+def inputs(shared: Floats, own: Floats, action: int) -> Floats:
+    return np.hstack([shared, own[:, action]]) if own.shape[2] else shared
+
+
+@kernel
+def _sum_leaves(matrix: Floats, links: Counts, number: Floats, roots: Counts) -> Floats:
+    total = np.zeros(len(matrix))
+    for i in range(len(matrix)):
+        for node in roots:
+            while links[node, 0] != LEAF:
+                value = matrix[i, links[node, 0]]
+                node = links[node, 3 if np.isnan(value) else 1 if value <= number[node] else 2]
+            total[i] += number[node]
+    return total

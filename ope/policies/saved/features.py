@@ -1,0 +1,162 @@
+"""How a saved policy turns cells into numbers, whichever file they come from."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ope.data.action_features import Family, ListFamily
+from ope.data.encoders import Embedding
+from ope.data.labels import label_codes
+from ope.data.times import Clock
+from ope.data.values import numbers
+from ope.numerics.arrays import Codes, Counts, Floats, Mask
+from ope.policies.saved.record import Number, Plain, Positive, Record, require
+
+Centers = Annotated[list[Number], msgspec.Meta(min_length=1)]
+
+
+class Time(Plain, frozen=True):
+    order: Literal["dmy", "mdy"] | None = None
+    per_second: Positive = 1.0
+    packed: bool = False
+
+
+class Numbers(Record, tag="numbers", frozen=True):
+    """One number, or a list of as many as `center` has."""
+
+    column: str
+    center: Centers
+    scale: list[Positive]
+    form: Literal["number", "boolean", "list", "time"] = "number"
+    time: Time = Time()
+    had_missing: bool = False
+
+    def __post_init__(self) -> None:
+        require(len(self.scale) == len(self.center), "center and scale differ in length")
+        require(self.form == "list" or len(self.center) == 1, "only a list has several numbers")
+
+    @property
+    def width(self) -> int:
+        return len(self.center)
+
+    def read(self, series: pl.Series) -> Floats:
+        if self.form == "list":
+            return Embedding(self.column, self.width).values(series)
+        clock = Clock(*msgspec.structs.astuple(self.time))
+        return (clock.seconds(series) if self.form == "time" else numbers(series))[:, None]
+
+
+class Levels(Record, tag="levels", frozen=True):
+    """A category. A missing label, and one that is not listed, share a last level."""
+
+    column: str
+    levels: list[Annotated[list[str], msgspec.Meta(min_length=1)]]  # the spellings of each
+    center: Centers
+    scale: list[Positive]
+
+    def __post_init__(self) -> None:
+        sizes = {len(self.center), len(self.scale), len(self.levels) + 1}
+        require(len(sizes) == 1, "center and scale need one number more than there are levels")
+        spelled = [x for level in self.levels for x in set(map(str.lower, level))]
+        require(len(spelled) == len(set(spelled)), "two levels have the same spelling")
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def codes(self, series: pl.Series) -> Codes:
+        """−1 where the label is missing, and −2 where it is not listed. Letter case is ignored."""
+        known = {x.lower(): code for code, level in enumerate(self.levels) for x in level}
+        met: dict[str, int] = {}
+        own = label_codes(series, met)
+        return np.array([*(known.get(label.lower(), -2) for label in met), -1], np.int32)[own]
+
+    def read(self, series: pl.Series) -> Floats:
+        codes = self.codes(series)
+        return np.where(codes < 0, np.nan, codes)[:, None]
+
+
+Feature = Numbers | Levels
+
+
+class PerAction(Plain, frozen=True):
+    """Columns, or one of lists, with as many numbers for each action as `center` has."""
+
+    name: str
+    columns: Annotated[list[str], msgspec.Meta(min_length=1)]
+    center: Centers
+    scale: list[Positive]
+    listed: bool = False
+
+    def __post_init__(self) -> None:
+        require(len(self.scale) == len(self.center), "center and scale differ in length")
+
+    def family(self, actions: int) -> Family:
+        name = self.columns[0] if self.listed else self.name
+        scaled = {"center": tuple(self.center), "scale": tuple(self.scale)}
+        kind = ListFamily if self.listed else Family
+        return kind(name, tuple(self.columns), actions, len(self.center), **scaled)  # type: ignore[arg-type]
+
+
+class Offers(Plain, frozen=True):
+    """The column that says which actions a row may get."""
+
+    column: str
+    listed: bool = False  # it held lists, and not text
+    separator: Literal["|", ";", ",", " "] | None = None
+    mask: list[str] | None = None  # the action at each place, if it holds a 0 or 1 for each
+
+
+class Seen(NamedTuple):
+    """Some rows, as a policy sees them."""
+
+    raw: Floats  # rows × each feature's `width`: numbers and levels' codes, NaN where missing
+    own: Floats  # rows × actions × per-action features, with the mean where missing
+    offered: Mask  # rows × actions
+
+    def take(self, rows: Counts | Mask | slice) -> "Seen":
+        return Seen(self.raw[rows], self.own[rows], self.offered[rows])
+
+
+class Layout:
+    """Where each feature lies among a row's raw numbers, and among its spread ones."""
+
+    def __init__(self, features: Sequence[Feature], per_action: Sequence[PerAction] = ()) -> None:
+        self.features, self.per_action = list(features), list(per_action)
+        starts = np.cumsum([0, *(each.width for each in features)]).tolist()
+        self.width: int = starts[-1]
+        self.places = {x.column: (at, x) for at, x in zip(starts, features, strict=False)}
+        self.center, self.scale, self.own_center, self.own_scale = (
+            np.array([value for each in group for value in getattr(each, name)])
+            for group in (features, per_action)
+            for name in ("center", "scale")
+        )
+
+    def spread(self, raw: Floats) -> Floats:
+        """With a 0 or 1 for each level. A missing or infinite number is NaN."""
+        matrix, start = np.zeros((len(raw), len(self.center))), 0
+        for at, feature in self.places.values():
+            own = raw[:, at : at + feature.width]
+            if isinstance(feature, Levels):
+                codes = np.nan_to_num(own[:, 0], nan=len(feature.levels)).astype(np.int64)
+                matrix[np.arange(len(raw)), start + codes] = 1
+            else:
+                matrix[:, start : start + feature.width] = np.where(np.isinf(own), np.nan, own)
+            start += len(feature.center)
+        return matrix
+
+    def filled(self, raw: Floats) -> Floats:
+        """Spread, with the mean for what is missing."""
+        matrix = self.spread(raw)
+        np.copyto(matrix, self.center, where=np.isnan(matrix))
+        return matrix
+
+    def standardised(self, seen: Seen) -> tuple[Floats, Floats]:
+        """The row's features, and each action's."""
+        matrix = self.filled(seen.raw)
+        matrix -= self.center
+        matrix /= self.scale
+        return matrix, (seen.own - self.own_center) / self.own_scale

@@ -1,0 +1,99 @@
+"""A tree of yes-or-no questions. One leaf alone is a policy that ignores the features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ope.numerics.arrays import Floats, Mask
+from ope.policies.saved.features import Layout, Levels, Numbers, Seen
+from ope.policies.saved.record import Index, Number, Plain, Record, require
+
+
+class Question(Plain, frozen=True):
+    """Of a category: is it `among` these? Of a number: is it `at_most` this, or else there at all?
+
+    A missing or unseen label always answers no.
+    """
+
+    column: str
+    item: Index = 0  # of a list
+    among: list[str] | None = None
+    at_most: Number | None = None
+    missing: bool = False  # what a missing number answers
+
+    def holds(self, layout: Layout, raw: Floats) -> Mask:
+        return self.answers(layout, raw[:, layout.places[self.column][0] + self.item])
+
+    def answers(self, layout: Layout, values: Floats) -> Mask:
+        feature = layout.places[self.column][1]
+        if isinstance(feature, Levels):
+            among = set(self.among or ())
+            return np.isin(values, [i for i, x in enumerate(feature.levels) if x[0] in among])
+        below = values <= (np.inf if self.at_most is None else self.at_most)
+        return below | np.isnan(values) if self.missing else below
+
+    def check(self, layout: Layout) -> None:
+        require(self.column in layout.places, f"'{self.column}' is not among the features")
+        feature = layout.places[self.column][1]
+        require(self.item < feature.width, f"'{self.column}' has no item {self.item}")
+        if isinstance(feature, Numbers):
+            require(self.among is None, f"'{self.column}' holds numbers, and takes no `among`")
+            return
+        labelled = self.among and self.at_most is None and not self.missing
+        require(labelled, f"'{self.column}' is a category, and takes only `among`")
+        for label in set(self.among or ()) - {level[0] for level in feature.levels}:
+            require(False, f"'{label}' is not a level of '{self.column}'")
+
+
+class Condition(Plain, frozen=True):
+    question: Question
+    answer: bool
+
+
+class Leaf(Record, tag="leaf", frozen=True):
+    values: list[Number]  # of each action; the highest of those allowed is played
+
+
+class Branch(Record, tag="branch", frozen=True):
+    question: Question
+    yes: "Branch | Leaf"
+    no: "Branch | Leaf"
+
+
+Node = Branch | Leaf
+
+
+def meets(conditions: list[Condition], layout: Layout, raw: Floats) -> Mask:
+    met = np.ones(len(raw), bool)
+    for each in conditions:
+        met &= each.question.holds(layout, raw) == each.answer
+    return met
+
+
+def paths(node: Node) -> Iterator[tuple[list[Condition], Leaf]]:
+    if isinstance(node, Leaf):
+        yield [], node
+        return
+    for answer, child in ((True, node.yes), (False, node.no)):
+        for conditions, leaf in paths(child):
+            yield [Condition(node.question, answer), *conditions], leaf
+
+
+class Tree(Record, tag="tree", frozen=True):
+    root: Node
+
+    def values(self, layout: Layout, seen: Seen) -> Floats:
+        return _values(self.root, layout, seen.raw, seen.offered.shape[1])
+
+    def check(self, layout: Layout, actions: int) -> None:
+        for conditions, leaf in paths(self.root):
+            require(len(leaf.values) == actions, f"a leaf needs {actions} values, one per action")
+            for each in conditions:
+                each.question.check(layout)
+
+
+def _values(node: Node, layout: Layout, raw: Floats, actions: int) -> Floats:
+    if isinstance(node, Leaf):
+        return np.broadcast_to(node.values, (len(raw), actions))
+    sides = (_values(child, layout, raw, actions) for child in (node.yes, node.no))
+    return np.where(node.question.holds(layout, raw)[:, None], *sides)

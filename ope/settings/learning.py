@@ -1,0 +1,79 @@
+"""The options of `ope learn` and `ope apply`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from ope.errors import SettingError
+from ope.settings import kinds
+from ope.settings.files import FileOptions
+from ope.settings.flags import option
+from ope.settings.run import RUNNING, Settings
+
+LEARNING, APPLYING = "What to learn", "How to choose"
+Holdout = Annotated[
+    float, Meta(gt=0, lt=1, description="between 0 and 1, such as 0.3"), kinds.share
+]
+Chance = Annotated[float, Meta(ge=0, le=1, description="from 0 to 1, such as 0.05"), kinds.share]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnSettings(Settings):
+    """An evaluation's options bear on the report, which is one of the held-out rows."""
+
+    model: Any = option(
+        "auto", "auto, tree:depth=2, linear, gbm, or a learner such as linucb.", LEARNING, "SPEC"
+    )
+    budget: kinds.Amount | None = option(
+        None, "The most that the actions may cost, for all of the log's rows.", LEARNING, "X"
+    )
+    holdout: Holdout = option(
+        0.3, "The share of rows that is kept back to value the policy.", LEARNING, "SHARE"
+    )
+    output: kinds.Several = option(
+        (),
+        "Write the policy as .json, or a tree as .sql; repeatable.",
+        RUNNING,
+        "FILE",
+        names=("-o", "--output"),
+    )
+    report: kinds.Several = option(
+        (), "Write the report as .json, .csv, .parquet, .md or .html; repeatable.", RUNNING, "FILE"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.budget is not None and self.action_cost is None:
+            raise SettingError(
+                "--budget needs to know what each action costs. Add them, as in "
+                "--action-cost 'a=0.1,b=0.25'."
+            )
+
+
+# These are of replay or of regret, and the report on a learnt policy has its own.
+NOT_FOR_LEARNING = ("benchmark", "extrapolate", "warm_start")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplySettings(FileOptions):
+    explore: Chance = option(
+        0.0,
+        "The share of rows that get a random action, so that other policies can be evaluated.",
+        APPLYING,
+        "SHARE",
+    )
+    budget: kinds.Amount | None = option(
+        None,
+        "The most that the actions may cost, for all of these rows. Default: as much for each row "
+        "as the policy was learnt with.",
+        APPLYING,
+        "X",
+    )
+    available: kinds.ColumnName | None = option(
+        None, "List of the actions on offer, or 'none'. Default: as in the log.", APPLYING, "COL"
+    )
+    seed: kinds.Whole = option(0, "The same seed and rows give the same actions.", APPLYING, "N")
+    prefix: Annotated[str, Meta(description="some text, such as new_")] = option(
+        "", "Goes before the names of the two new columns.", APPLYING, "TEXT"
+    )
