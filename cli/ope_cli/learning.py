@@ -62,7 +62,7 @@ def apply(
     check_output(output, SUFFIXES, [locate(policy)])
     with working():
         done = ope.load_policy(policy).apply_to_file(one_source(rows), output, **given)
-    ranked = [f"{action} {size:,}" for action, size in done.actions.most_common() if size]
+    ranked = [f"{action} ({size:,})" for action, size in done.actions.most_common() if size]
     pairs = [("Actions", listing(ranked))]
     if done.spend is not None:
         budget = "" if done.budget is None else f" of a budget of {done.budget:,.10g}"

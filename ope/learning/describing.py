@@ -11,7 +11,7 @@ from ope.numerics.arrays import Floats
 from ope.policies.saved.budget import Margin
 from ope.policies.saved.content import Content
 from ope.policies.saved.features import Layout, Levels, Seen
-from ope.policies.saved.tree import Condition, Tree, meets, paths
+from ope.policies.saved.tree import Condition, Tree, meets, merged, paths
 
 Row = dict[str, Any]
 SHUFFLED_CELLS = 2 * 10**7  # rows × features², in all
@@ -64,22 +64,7 @@ def importance(content: Content, seen: Seen, margin: Margin, seed: int) -> list[
 
 
 def in_words(where: list[Condition], layout: Layout) -> str:
-    kept = [
-        each for at, each in enumerate(where) if not any(_implies(x, each) for x in where[at + 1 :])
-    ]
-    return " and ".join(_phrase(each, layout) for each in kept) or "always"
-
-
-def _implies(later: Condition, earlier: Condition) -> bool:
-    """A later question on one column is asked of fewer rows, and so mostly says more."""
-    one, other = later.question, earlier.question
-    if (one.column, one.item, later.answer) != (other.column, other.item, earlier.answer):
-        return False
-    if one.among or other.among:
-        return later.answer and set(one.among or ()) <= set(other.among or ())
-    if one.at_most is None or other.at_most is None or one.missing != other.missing:
-        return False
-    return (one.at_most <= other.at_most) == later.answer
+    return " and ".join(_phrase(each, layout) for each in merged(where)) or "always"
 
 
 def _phrase(condition: Condition, layout: Layout) -> str:

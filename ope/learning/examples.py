@@ -1,7 +1,7 @@
 """The rows that a policy is learnt from, and those that are kept from it."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,14 +46,10 @@ def _feature(encoder: Encoder, log: Log) -> Feature:
         size = len(encoder.levels) + 1
         center, scale = [*encoder.center, 0.0][:size], [*encoder.scale, 1.0][:size]
         return Levels(column, [list(level) for level in encoder.levels], center, scale)
-    found = Numbers(column, center, scale, had_missing=encoder.missing > 0)
-    if isinstance(encoder, Instant):
-        time = Time(**vars(encoder.clock))
-        return Numbers(column, center, scale, "time", time, found.had_missing)
-    if isinstance(encoder, Boolean | Embedding):
-        form = "boolean" if isinstance(encoder, Boolean) else "list"
-        return Numbers(column, center, scale, form, had_missing=found.had_missing)  # type: ignore[arg-type]
-    return found
+    forms = {Boolean: "boolean", Embedding: "list", Instant: "time"}
+    form: Any = forms.get(type(encoder), "number")
+    time = Time(**vars(encoder.clock)) if isinstance(encoder, Instant) else Time()
+    return Numbers(column, center, scale, form, time, encoder.missing > 0)
 
 
 def _commonest(column: str, log: Log) -> Category:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ope.data import Batch, Log
 from ope.learning.examples import Examples
-from ope.models.deficiency import Deficiency
+from ope.models.deficiency import CERTAIN, ROUNDING, Deficiency
 from ope.models.reward import FIT_CELLS, Design, Fitting
 from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.policies.saved.features import Layout, Seen
@@ -39,7 +39,7 @@ class Scores(NamedTuple):
 class Scorer:
     examples: Examples
     allowed: Mask
-    forced: Mask  # rows in which some action had no chance
+    forced: Mask  # rows in which some allowed action had no chance
     bounds: tuple[float, float]
     predictions: Floats  # (FOLDS − 1) × rows × actions: by the models that left the row out
     model: str
@@ -70,7 +70,10 @@ class Scorer:
         predictions = np.empty((FOLDS - 1, *allowed.shape))
         for turn, each in enumerate(np.array(places).T):
             predictions[turn] = sign * model.predict_by(batch, each[fold])
-        forced = Deficiency.of(log).rows(batch)
+        others = allowed.sum(axis=1) - allowed[np.arange(len(batch)), batch.action]
+        crowded = batch.propensity > 1 - others * log.min_propensity + ROUNDING
+        forced = Deficiency.of(log).rows(batch) & (others > 0)
+        forced &= crowded | (batch.propensity >= CERTAIN)
         return cls(
             examples, allowed, forced, bounds, predictions, model.name if featured else "mean"
         )
@@ -86,10 +89,10 @@ class Scorer:
             gains = self.predictions[without - (without > folds(batch.group)), at]
         # What all actions share is not worth learning. With their own features they share nothing.
         baseline = 0 if seen.own.shape[2] else gains.mean(axis=1, keepdims=True)
+        gains[self.forced[at]] = self.bounds[0]  # so an action with no chance scores the worst
         gains[every, batch.action] += (batch.reward - gains[every, batch.action]) / batch.propensity
-        possible = np.repeat(~self.forced[at, None], gains.shape[1], axis=1)
+        possible = np.repeat(batch.propensity[:, None] < CERTAIN, gains.shape[1], axis=1)
         possible[every, batch.action] = True
-        gains[~possible] = self.bounds[0]
         gains -= baseline
         allowed, weight = self.allowed[at], self.examples.weight[at]
         span = self.bounds[1] - self.bounds[0]

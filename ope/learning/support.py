@@ -8,19 +8,19 @@ import numpy as np
 from ope.data import Log
 from ope.diagnostics.support import RARE_ACTION_ROWS
 from ope.learning.examples import Examples
-from ope.models.deficiency import Deficiency
+from ope.models.deficiency import CERTAIN
 from ope.numerics.arrays import Floats, Mask
 from ope.numerics.digits import roundest
 from ope.policies.saved.content import Gap
 from ope.policies.saved.features import Layout, Levels
-from ope.policies.saved.tree import Condition, Question
+from ope.policies.saved.tree import Condition, Question, merged
 
 CELLS = 10**7  # rows × features × actions that are searched
 DEPTH = 8
 # An action that should have been taken this often in a region, and never was, had no chance there.
 # Luck does that once in e¹⁵ times, which leaves room for all the regions that a tree tries.
 EXPECTED = 15
-FEWEST = 5  # rows of a region in which the logger had no choice at all
+FEWEST = 5  # rows in a region
 
 
 def find_gaps(log: Log, examples: Examples, layout: Layout) -> list[Gap]:
@@ -36,13 +36,15 @@ def find_gaps(log: Log, examples: Examples, layout: Layout) -> list[Gap]:
         return gaps
     step = -(-len(batch) * len(layout.center) * count // CELLS)
     rows = np.arange(0, len(batch), min(step, max(len(batch) // 5000, 1)))
-    spread, forced = layout.spread(seen.raw[rows]), Deficiency.of(log).rows(batch)[rows]
+    spread, forced = layout.spread(seen.raw[rows]), batch.propensity[rows] >= CERTAIN
     for action in np.flatnonzero(~rare):
         offered = seen.offered[rows, action]
-        rate = effective[action] / seen.offered[:, action].sum()
+        # Its smallest propensity, unless a few tiny ones would hide every gap.
+        usual = effective[action] / seen.offered[:, action].sum()
+        rate = max(batch.propensity[batch.action == action].min(), usual / 4)
         taken = batch.action[rows][offered] == action
         regions = _regions(layout, spread[offered], taken, forced[offered], rate)
-        gaps += [Gap(log.actions[action], where) for where in regions]
+        gaps += [Gap(log.actions[action], merged(where)) for where in regions]
     return gaps
 
 
@@ -64,14 +66,16 @@ def _regions(
     leaves = model.fit(ranks, taken).apply(ranks)
     tree: Any = model.tree_
     size, hits, free = (np.bincount(leaves, x, tree.node_count) for x in (None, taken, ~forced))
-    empty = (size > 0) & (hits == 0) & ((size * rate >= EXPECTED) | (free == 0))
+    # A run of rows in which the logger had no choice at all is as telling, where those are few.
+    surprise = np.maximum(rate, (free == 0) * -np.log(max(forced.mean(), 1e-9)))
+    empty = (hits == 0) & (size * surprise >= EXPECTED)
 
     def walk(node: int, where: list[Condition]) -> Iterator[list[Condition]]:
         if empty[node]:
             yield where
         if (place := tree.feature[node]) >= 0:
             cut, missing = tree.threshold[node], bool(tree.missing_go_to_left[node])
-            question, left = _question(layout, place, distinct[place], cut, missing)
+            question, left = _question(layout, int(place), distinct[place], cut, missing)
             for answer, child in ((left, tree.children_left), (not left, tree.children_right)):
                 yield from walk(child[node], [*where, Condition(question, answer)])
 

@@ -15,12 +15,15 @@ LISTED = 8
 def verdict_on(document: Row) -> Row:
     """What differs from an evaluation's verdict: two policies that are the same need no rows."""
     learning, verdict = document["learning"], document["verdict"]
-    same = len(learning["rules"]) == 1 and learning["shares"] == learning["baseline_shares"]
-    if not same or len(document["policies"]) > 2 or verdict["blocked_by"]:
+    if not _is_baseline(learning) or len(document["policies"]) > 2 or verdict["blocked_by"]:
         return {"text": verdict["text"].replace(" rows would show", " held-out rows would show")}
     cause = "Nothing was surely better" if learning["candidates"] else "No feature did better"
     text = f"{cause} than the best single action, so learned is that: {_baseline(learning)}."
     return {"best": None, "text": text, "rows_needed": None}
+
+
+def _is_baseline(learning: Row) -> bool:
+    return bool(learning["shares"] == learning["baseline_shares"])
 
 
 def _share(share: float) -> str:
@@ -29,14 +32,18 @@ def _share(share: float) -> str:
 
 def _mix(shares: list[Row]) -> str:
     ranked = sorted((x for x in shares if x["share"]), key=lambda row: -row["share"])
-    return listing((f"{row['action']} {_share(row['share'])}" for row in ranked), LISTED)
+    return listing((f"{row['action']} ({_share(row['share'])})" for row in ranked), LISTED)
 
 
 def _baseline(learning: Row) -> str:
     shares = learning["baseline_shares"]
     if sum(row["share"] > 0 for row in shares) == 1:
         return f"always {learning['best_action']}"
-    why = "at random within the budget" if learning["budget"] is not None else "as each can be"
+    why = (
+        "at random within the budget"
+        if learning["budget"] is not None
+        else "as far as each is on offer and has support"
+    )
     return f"{_mix(shares)}, played {why}"
 
 
@@ -73,7 +80,7 @@ def _lift(document: Row) -> list[str]:
     rows = [
         x for x in document["comparisons"] if ([x["policy"], x["against"]], x["estimator"]) == names
     ]
-    if not rows or (rows[0]["low"], rows[0]["high"]) == (0, 0):
+    if not rows or _is_baseline(document["learning"]):
         return []
     figure, interval = estimate(rows[0], "difference", style_for(rows, "difference", 2))
     return [f"{'+' * ((rows[0]['difference'] or 0) > 0)}{figure} {interval} per decision"]

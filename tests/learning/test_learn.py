@@ -108,7 +108,7 @@ def test_an_action_is_not_preferred_where_it_was_never_logged(learn, logged, mod
     assert policy.apply(pl.DataFrame({"x": [0.3, 0.6, 0.72, 0.99]}))["action"].to_list() == [
         *"bbaa"
     ]
-    assert "Avoids" in policy.report.to_text()
+    assert policy.report.table("learning.gaps")["action"].to_list() == ["b", "c"][: 1 + forced]
 
 
 def test_a_logger_that_explores_leaves_no_gaps(learn, logged):

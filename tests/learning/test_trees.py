@@ -5,12 +5,16 @@ from itertools import product
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from learning_worlds import earned, xor
 from ope.learning import splits
 from ope.learning.scores import Scores
 from ope.learning.splits import Binned, Search
 from ope.learning.tree import leaf_values
+from ope.policies.saved.features import Layout, Levels, Numbers
+from ope.policies.saved.tree import Condition, Question, meets, merged
 
 
 def best_total(raw, gains, rows, depth):
@@ -87,8 +91,8 @@ def test_one_lucky_row_makes_no_leaf(learn, logged):
     x = np.linspace(0, 1, 1500)
     log = logged({"x": x}, np.tile([0.5, 0.0], (1500, 1)), noise=0)
     lucky = pl.col("action").eq("b") & pl.col("action").eq("b").cum_sum().le(2)
-    log = log.with_columns(reward=pl.when(lucky).then(1.0).otherwise("reward"))
-    assert learn(log, "tree:depth=1").features == []
+    log = log.with_columns(reward=pl.when(lucky).then(50.0).otherwise("reward"))
+    assert learn(log, "tree:depth=1,min_rows=400", holdout=0.01).features == []
     assert learn(log, "tree:depth=1,min_rows=1", holdout=0.01).features == ["x"]
 
 
@@ -97,3 +101,16 @@ def test_an_action_is_not_credited_with_the_rows_that_it_is_offered_to():
     gains, allowed = np.array([[0.0, 0], [10, 9]]), np.array([[True, False], [True, True]])
     scores = Scores(None, gains, allowed, allowed, np.array([0, 1]), np.ones(2), None, 10.0)
     assert leaf_values(scores, slice(None), 1) == pytest.approx([0.5, -0.5])
+
+
+numbers = st.builds(
+    Question, st.just("x"), at_most=st.sampled_from([None, 0.0, 1.0, 2.0]), missing=st.booleans()
+)
+labels = st.builds(Question, st.just("c"), among=st.lists(st.sampled_from("pqr"), min_size=1))
+
+
+@given(st.lists(st.builds(Condition, numbers | labels, st.booleans())))
+def test_merged_conditions_hold_for_the_same_rows(conditions):
+    layout = Layout([Numbers("x", [0], [1]), Levels("c", [["p"], ["q"], ["r"]], [0] * 4, [1] * 4)])
+    raw = np.array(list(product([np.nan, 0, 1, 2, 3], [np.nan, 0, 1, 2])))
+    assert np.array_equal(meets(merged(conditions), layout, raw), meets(conditions, layout, raw))

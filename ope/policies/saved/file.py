@@ -49,6 +49,7 @@ def read_policy(where: str | os.PathLike[str]) -> Content:
             "Upgrade ope."
         )
     try:
+        msgspec.json.encode(document)  # which refuses half of a character, as polars would
         return msgspec.convert(document, Content)
     except (msgspec.ValidationError, RecursionError, UnicodeError) as error:
         raise PolicyError(

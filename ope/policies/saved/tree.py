@@ -70,6 +70,37 @@ def meets(conditions: list[Condition], layout: Layout, raw: Floats) -> Mask:
     return met
 
 
+def merged(conditions: list[Condition]) -> list[Condition]:
+    """The same rows, with at most two limits for a number and one list for a category."""
+    by_column: dict[tuple[str, int, bool], list[Condition]] = {}
+    for each in conditions:
+        key = each.question.column, each.question.item, each.question.at_most is None
+        by_column.setdefault(key, []).append(each)
+    found = []
+    for (column, item, _), own in by_column.items():
+        yes, no = ([x.question for x in own if x.answer == answer] for answer in (True, False))
+        if own[0].question.among:
+            barred = [label for question in no for label in question.among or ()]
+            kept = (
+                [x for x in yes[0].among or () if all(x in (y.among or ()) for y in yes)]
+                if yes
+                else []
+            )
+            among = [x for x in kept if x not in barred] if yes else list(dict.fromkeys(barred))
+            found += [Condition(Question(column, among=among), bool(yes))] if among else own
+        elif own[0].question.at_most is None:
+            found += own
+        else:
+            missing = all(each.question.missing == each.answer for each in own)
+            for side, answer, tightest in ((no, False, max), (yes, True, min)):
+                if side:
+                    limit = tightest(question.at_most or 0.0 for question in side)
+                    found.append(
+                        Condition(Question(column, item, None, limit, missing == answer), answer)
+                    )
+    return found
+
+
 def paths(node: Node) -> Iterator[tuple[list[Condition], Leaf]]:
     if isinstance(node, Leaf):
         yield [], node
