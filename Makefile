@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FLOORS ?= .venv-floors
+HILLSTROM ?= $(abspath ../shared/data/hillstrom/hillstrom.csv)
 # Compiling only the modules that are imported halves the time of an install.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -26,7 +27,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 notebooks: $(VENV)/installed-dev
-	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	HILLSTROM=$(HILLSTROM) $(BIN)/jupyter execute --inplace notebooks/*.ipynb
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

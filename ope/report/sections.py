@@ -76,7 +76,8 @@ def facts(document: Row) -> Section:
     """What was read, and what the policies are held against."""
     log = document["log"]
     pairs = [column_pair(document), *feature_pairs(log), ("Horizon", horizon(document))]
-    return Section(log_headline(log), pairs=[*pairs, benchmark_pair(document)])
+    held_out = " (the held-out rows)" * bool(document.get("learning"))
+    return Section(log_headline(log) + held_out, pairs=[*pairs, benchmark_pair(document)])
 
 
 def horizon(document: Row) -> str:

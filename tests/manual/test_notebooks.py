@@ -13,8 +13,11 @@ def pictures(notebook):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_and_is_saved_with_its_plots(path, tmp_path):
+def test_a_notebook_runs_and_is_saved_with_its_plots(path, tmp_path, request, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
+    if any("HILLSTROM" in cell.source for cell in notebook.cells):
+        log = request.getfixturevalue("shared_data") / "hillstrom" / "hillstrom.csv"
+        monkeypatch.setenv("HILLSTROM", str(log))
     saved = pictures(notebook)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures(notebook) == saved > 0
