@@ -20,6 +20,8 @@ from ope.learning.recipes import AUTO, CONSTANT, TREE, parse_model
 from ope.learning.summary import summarise
 from ope.learning.training import Trained, require_few_actions, train
 from ope.models.survey import survey
+from ope.policies.base import Learner
+from ope.policies.saved import state
 from ope.policies.saved.policy import InMemory
 from ope.policies.saved.sql import NO_BUDGET
 from ope.report.document import Document, plain
@@ -45,6 +47,8 @@ def learn(source: Any = None, model: Any = None, **options: Any) -> LearnedPolic
     source, settings = LearnSettings.of(source, {"model": model, **options})
     recipe, request = parse_model(settings.model), _request(source, settings)
     inputs = check_learning_outputs(source, settings)
+    if isinstance(recipe, Learner) and settings.budget is not None:
+        raise SettingError(state.NO_BUDGET.format(recipe.title))
     as_sql = _wants_sql(settings, recipe)
     with (
         workers_for(settings.scheduler, settings.jobs) as workers,

@@ -38,6 +38,7 @@ class Batch:
     context: Floats | None = None  # rows × features; encoded and imputed, not standardised
     action_features: Floats | None = None  # rows × actions × features
     frame: pl.DataFrame | None = None  # source columns, for policies that read them
+    own_inputs: Floats | None = None  # rows × numbers: the features as saved learners encode them
 
     def __len__(self) -> int:
         return len(self.action)

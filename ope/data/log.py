@@ -85,6 +85,10 @@ class Log:
         return self._table.source.schema
 
     @property
+    def seed(self) -> int:
+        return self._table.seed
+
+    @property
     def features(self) -> tuple[str, ...]:
         """The source columns of the context."""
         return tuple(self._features.encoders)

@@ -9,6 +9,7 @@ from ope.data.names import quoted
 from ope.diagnostics.caveat import Caveat
 from ope.policies.saved.content import Content
 from ope.policies.saved.policy import content_of
+from ope.policies.saved.resumed import Resumed
 
 
 def check_guessed(log: Log, content: Content, title: str) -> list[Caveat]:
@@ -41,6 +42,13 @@ def check_training_rows(log: Log, policies: Iterable[object]) -> tuple[list[Cave
                 )
         if content.costs and log.costs is None:
             notes.append(f"{title} was learnt with costs. Values are net only with --action-cost.")
+        if isinstance(policy, Resumed):
+            low, high = policy.saved.reward_range
+            if log.reward_min < low or log.reward_max > high:
+                notes.append(
+                    f"{title} keeps its saved reward range, {low:g} to {high:g}, and learns from "
+                    "a reward outside it as from the nearest end."
+                )
     return caveats, notes
 
 

@@ -18,13 +18,15 @@ from ope.data.values import blank, cells
 from ope.errors import LogError, SettingError, listing
 from ope.io.progress import advance
 from ope.io.source import Source
-from ope.numerics.arrays import Codes, Floats, Mask
+from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.numerics.digits import spelled
 from ope.policies.saved.budget import GRADES, ROUNDING, Margin, Upgrades
 from ope.policies.saved.content import Content
 from ope.policies.saved.features import Offers, Seen
+from ope.policies.saved.frozen import SEEDS
 from ope.policies.saved.policy import draw
 from ope.policies.saved.reading import Reader
+from ope.policies.saved.state import NO_BUDGET, LearnerState
 from ope.settings.learning import ApplySettings
 
 CELLS, MOST_ROWS = 2**22, 2**17  # at a time
@@ -65,6 +67,7 @@ class Stretch(NamedTuple):
     explores: Mask
     random: Codes  # the action that it gets if so
     luck: Floats  # decides between the policy's own choices
+    seeds: Counts  # for a learner that samples; its propensities are given that draw
 
 
 class Application:
@@ -81,6 +84,8 @@ class Application:
         self.budget = settings.budget
         if self.budget is None and content.budget_per_row is not None:
             self.budget = content.budget_per_row * source.rows
+        if self.budget is not None and isinstance(content.model, LearnerState):
+            raise SettingError(NO_BUDGET.format(content.learned_as))
         if self.budget is not None and not content.costs:
             raise SettingError(
                 "--budget needs a policy that knows what each action costs. Learn it with "
@@ -102,7 +107,7 @@ class Application:
         for part in self._stretches(self.source.schema.names(), "Choosing"):
             rows, offered = np.arange(len(part.luck)), part.seen.offered
             if last_ticket is None:
-                chances = content.probabilities(part.seen, margin)
+                chances = content.probabilities(part.seen, margin, part.seeds)
                 own = draw(chances, part.luck)
             else:
                 upgrades = content.upgrades(part.seen)
@@ -139,11 +144,13 @@ class Application:
         source, layout, start = self.source, self.content.layout, 0
         numbers = 3 * len(layout.center) + len(self.content.actions) * (6 + len(layout.own_center))
         step, rng = min(max(CELLS // numbers, SEEDING_ROWS), MOST_ROWS), self._generator()
+        (seeder,) = rng.spawn(1)
         for frame in source.stream(select(source, columns or source.schema.names()[:1]), step):
             seen = self._see(frame, start)
             whether, which, luck = rng.random((len(frame), 3)).T
             explores = whether < self.settings.explore
-            yield Stretch(frame, seen, explores, draw(seen.offered, which), luck)
+            seeds = (seeder.random(len(frame)) * SEEDS).astype(np.int64)
+            yield Stretch(frame, seen, explores, draw(seen.offered, which), luck, seeds)
             start += len(frame)
             advance(stage, start / source.rows)
 

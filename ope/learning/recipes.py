@@ -37,6 +37,8 @@ def parse_model(given: Any) -> Recipe | Learner:
             raise SettingError(f"There is no model '{name}'.{hint} --model takes {FORMS}.")
         given = as_policy(given) if issubclass(REGISTRY[name], Learner) else given
     if isinstance(given, Learner) and REGISTRY.get(given.name) is type(given):
+        if given.restart is not None:
+            raise SettingError("--model takes no restart=, which would forget the log. Drop it.")
         return given
     raise SettingError(
         f"--model takes {FORMS}, not {given!r:.80}. A policy file holds no code, so it can keep "

@@ -9,6 +9,7 @@ from ope.learning.gain_curve import gain_curve
 from ope.learning.scores import Scorer
 from ope.learning.training import Trained
 from ope.policies.saved.policy import margin_on
+from ope.policies.saved.state import LearnerState
 from ope.settings.learning import LearnSettings
 
 MOST_ROWS = 300_000  # of the held-out ones, for shares and the curve
@@ -25,7 +26,7 @@ def summarise(
     examples = read_examples(held_out, content.layout, min(MOST_ROWS, CELLS // numbers))
     seen, weight = examples.seen, examples.weight
     plays, curve = content.probabilities(seen, margin), []
-    if content.costs:
+    if content.costs and not isinstance(content.model, LearnerState):
         model = "mean" if trained.reward_model == "mean" else "linear"
         scorer = Scorer.of(held_out, examples, content.layout, content.allowed(seen), model, 0)
         curve = gain_curve(content, scorer.scores(), rows, settings.confidence)

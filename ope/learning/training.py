@@ -13,11 +13,14 @@ from ope.learning.recipes import AUTO, CONSTANT, Recipe
 from ope.learning.scores import Scorer
 from ope.learning.selection import CANDIDATES, TREES, Candidate, Fitter, choose, cross_validate
 from ope.learning.support import find_gaps
+from ope.learning.warm import warm_up
 from ope.limits import MAX_LEARNT_ACTIONS
 from ope.numerics.digits import spelled
+from ope.policies.base import Learner
 from ope.policies.saved.content import VERSION, Content
 from ope.policies.saved.features import Layout
 from ope.policies.saved.policy import offers_of
+from ope.policies.saved.state import LearnerState
 from ope.policies.saved.tree import Leaf, Tree, paths
 from ope.runs.workers import Threads
 from ope.settings.learning import LearnSettings
@@ -67,17 +70,23 @@ def train(
         recipe = choose(candidates)
     scores = scorer.scores()
     policy, baseline = (
-        trimmed(fitter.content(own, fitter.fit(own, scores, each)))
+        trimmed(
+            warm_up(frame, own, log, examples, settings)
+            if isinstance(own, Learner)
+            else fitter.content(own, fitter.fit(own, scores, each))
+        )
         for own in (recipe, Recipe(CONSTANT))
     )
     return Trained(policy, baseline, candidates, scorer.model)
 
 
 def trimmed(content: Content) -> Content:
-    """A tree needs only the columns that it asks about."""
-    if not isinstance(content.model, Tree):
+    """A tree needs only the columns that it asks about, and a context-free learner has none."""
+    model, lists = content.model, [gap.where for gap in content.gaps]
+    if isinstance(model, Tree):
+        lists += [where for where, _ in paths(model.root)]
+    elif not isinstance(model, LearnerState) or model.learner.contextual:
         return content
-    lists = [gap.where for gap in content.gaps] + [where for where, _ in paths(content.model.root)]
     used = {condition.question.column for where in lists for condition in where}
     features = [each for each in content.features if each.column in used]
     return replace(content, features=features, action_features=[])

@@ -104,6 +104,7 @@ class Learner(Policy):
     # is available. They are then computed once a step, not once a row.
     contextual: ClassVar[bool] = False
     importance_weighted: ClassVar[bool] = False  # it divides rewards by their probability
+    samples: ClassVar[bool] = False  # `probabilities` draws random numbers
     restart: int | None = None
 
     def __post_init__(self) -> None:

@@ -8,11 +8,12 @@ from ope.errors import LimitError, PolicyError
 from ope.limits import MAX_POLICIES
 from ope.policies import custom, spec
 from ope.policies.base import Policy
+from ope.policies.saved.resumed import resumed
 
 
 def as_policy(given: Any, wants_pandas: bool = False) -> Policy:
     if isinstance(given, Policy):
-        return given
+        return resumed(given)
     if not isinstance(given, str):
         return custom.adopt(given, wants_pandas)
     name, values = spec.split(given)
@@ -23,7 +24,9 @@ def as_policy(given: Any, wants_pandas: bool = False) -> Policy:
         )
     texts = {key: choices[0] for key, choices in values.items()}
     label = texts.pop("label", "") or given.strip()
-    return custom.load(texts, label) if name == "python" else spec.build(name, texts, label)
+    return (
+        custom.load(texts, label) if name == "python" else resumed(spec.build(name, texts, label))
+    )
 
 
 def as_policies(given: Iterable[Any], wants_pandas: bool = False) -> list[Policy]:

@@ -16,10 +16,11 @@ from ope.policies.base import Learner
 from ope.policies.checks import as_probabilities
 from ope.policies.custom import blaming
 from ope.policies.protocol import Setup
+from ope.policies.saved.resumed import Resumed
 from ope.replay.compile import loop_for
 from ope.replay.environment import PLAYED, VISITS, Environment, no_environment
 from ope.replay.feedback import new_waiting, waiting_bytes
-from ope.replay.loop import STEPS, Conditions, Memory, decision_at
+from ope.replay.loop import STEPS, WARM_STEPS, Conditions, Memory, decision_at
 from ope.replay.rows import Rows
 from ope.replay.trace import Trace, new_trace
 
@@ -39,6 +40,8 @@ class Deployment:
     def of(cls, learner: Learner, setup: Setup, longest_delay: int = 0, batch: int = 1) -> Self:
         horizon = min(setup.horizon, learner.restart or setup.horizon)
         setup = replace(setup, horizon=horizon, delayed=longest_delay > 0 or batch > 1)
+        if isinstance(learner, Resumed):
+            setup = learner.own_setup(setup)
         labelled = replace(learner, label=learner.title)
         return cls(labelled.resolved(setup), setup, longest_delay, batch)
 
@@ -79,8 +82,9 @@ class Agent:
     def __init__(self, deployment: Deployment, rate: float = 1.0) -> None:
         """`rate` is the share of a log's rows that it accepts."""
         self.deployment = deployment
-        self.loop = loop_for(deployment.learner)
         learner, (low, high) = deployment.learner, deployment.setup.reward_range
+        inner = learner.inner(deployment.setup) if isinstance(learner, Resumed) else learner
+        self.loop = loop_for(inner)
         origin, far = (high, low) if deployment.setup.cost else (low, high)
         self.conditions = Conditions(
             rate,
@@ -103,6 +107,8 @@ class Agent:
             np.zeros(deployment.setup.n_actions),
             np.zeros(LANES),
         )
+        if isinstance(deployment.learner, Resumed):
+            self.memory.clock[WARM_STEPS] = deployment.learner.saved.steps
 
     def copy(self, environment: Environment | None = None) -> Self:
         """A twin that goes on from here: in the same environment, or in this one from its start."""

@@ -1,7 +1,9 @@
 """Everything that a pass over the log needs. It pickles small, as a recipe."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,7 +11,9 @@ from ope.data import Batch, Log
 from ope.inference.tally import Scoring
 from ope.models.reward import RewardModel
 from ope.models.survey import Timeline
-from ope.numerics.arrays import Codes, Counts, Floats
+from ope.numerics.arrays import Codes, Counts, Floats, read_only
+from ope.policies.saved.resumed import OwnInputs, Resumed
+from ope.replay.agent import Agent
 from ope.replay.horizon import Horizon
 from ope.replay.orders import Ordering
 from ope.replay.rows import Rows, pack
@@ -61,6 +65,7 @@ class Job:
     holdout: float
     seed: int
     outcome_models: tuple[RewardModel, ...] = ()  # if the outcomes' estimator reads one
+    own_inputs: tuple[OwnInputs, ...] = ()  # of saved learners
 
     def rng(self, *stream: int) -> np.random.Generator:
         """Every random stream comes from the seed and its place in the run, never from a thread."""
@@ -75,3 +80,40 @@ class Job:
         if self.contextual:
             given |= {"context": batch.context, "action_features": batch.action_features}
         return pack(batch, self.model.predict(batch), **given)
+
+    def blocks(self, log: Log) -> AbstractContextManager[Iterator[Batch]]:
+        """For learners, in the base order."""
+        return self.ordering.blocks(cast(Log, _Encoded(log, self.own_inputs)), self.context)
+
+    def sample(self, rows: int) -> Batch:
+        view = _Encoded(self.log, self.own_inputs)
+        return view.filled(self.log.sample(rows, context=self.context, columns=view.columns))
+
+    def pack_for(self, agents: Sequence[Agent], batch: Batch) -> list[Rows]:
+        """The rows as each sees them: a saved learner keeps its own encoding of the features."""
+        shared, packed = self.pack(batch), []
+        for learner in (agent.deployment.learner for agent in agents):
+            if isinstance(learner, Resumed) and learner.inputs:
+                context, own = map(read_only, learner.inputs.of(batch))
+                packed.append(shared._replace(context=context, action_features=own))
+            else:
+                packed.append(shared)
+        return packed
+
+
+class _Encoded:
+    """A log as an `Ordering` reads it. Only numbers can go through the sort."""
+
+    def __init__(self, log: Log, inputs: Sequence[OwnInputs]) -> None:
+        self.rows, self.newest_first = log.rows, log.newest_first
+        self.columns = [column for each in inputs for column in each.reader.columns]
+        self._log, self._inputs = log, inputs
+
+    def batches(self, context: bool) -> Iterator[Batch]:
+        return map(self.filled, self._log.batches(context=context, columns=self.columns))
+
+    def filled(self, batch: Batch) -> Batch:
+        if not self._inputs:
+            return batch
+        numbers = np.hstack([each.read(batch, self._log) for each in self._inputs])
+        return replace(batch, own_inputs=numbers, frame=None)

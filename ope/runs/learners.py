@@ -56,11 +56,11 @@ def warmed(job: Job, deployments: Sequence[Deployment]) -> list[Agent]:
     agents = [Agent(each, job.horizon.rate) for each in deployments]
     if job.warm is None:
         return agents
-    with job.ordering.blocks(job.warm, job.context) as batches:
+    with job.blocks(job.warm) as batches:
         for index, batch in enumerate(batches):
             rng = job.rng(WARMING, index)
-            rows, (order, chance) = job.pack(batch), job.ordering.deal(len(batch), rng)
-            for agent in agents:
+            order, chance = job.ordering.deal(len(batch), rng)
+            for agent, rows in zip(agents, job.pack_for(agents, batch), strict=True):
                 agent.run(WARM, rows, order, chance, order[:0], rng)
     return agents
 
@@ -76,19 +76,19 @@ def replay_learners(
         for number in replicates
     }
 
-    def visit(number: int, rows: Rows, point: Codes, before: int) -> None:
+    def visit(number: int, packed: list[Rows], point: Codes, before: int) -> None:
         # Learners share a replicate's order and luck, which narrows their paired differences.
         order, chance = job.ordering.deal(len(point), dealers[number])
-        for run in runs[number]:
+        for run, rows in zip(runs[number], packed, strict=True):
             run.advance(rows, order, chance, point, before)
 
     busy: list[Future[None]] = []
     before = 0
-    with job.ordering.blocks(job.log, job.context) as batches, thread_pool(threads) as pool:
+    with job.blocks(job.log) as batches, thread_pool(threads) as pool:
         for batch in batches:
             # This is made ready while the last batch is being replayed.
             point = points_of(before, before + len(batch), job.log.rows)
-            ready = job.pack(batch), point, before
+            ready = job.pack_for(first, batch), point, before
             for future in busy:
                 future.result()
             advance("Replaying", before / job.log.rows)

@@ -15,6 +15,7 @@ from ope.numerics.arrays import Mask
 from ope.policies import UCB1, EpsilonGreedy, Exp3, Fixed, LinUCB, Uniform
 from ope.policies.base import Learner, Policy
 from ope.policies.protocol import Setup
+from ope.policies.saved.resumed import bind_resumed
 from ope.policies.setup import setup_for
 from ope.replay.agent import Deployment, check_memory
 from ope.replay.horizon import Horizon, beyond_replay, choose_horizon, exact_steps, steps_asked
@@ -89,6 +90,7 @@ def make_plan(
     if not policies:
         contextual = [LinUCB()] if log.has_features else []
         policies = [UCB1(), *contextual, EpsilonGreedy(), Exp3(), Uniform()]
+    (*policies, benchmark), own_inputs = bind_resumed([*policies, benchmark], log)
     learners = [each for each in (*policies, benchmark) if isinstance(each, Learner)]
     warm = None
     if settings.warm_start:
@@ -115,7 +117,7 @@ def make_plan(
         check_memory(deployments, copies, scoring.bytes)
 
     model = fit_reward_model(log, surveyed, settings.reward_model, settings.seed)
-    numbers = len(log.actions) * model.contextual
+    numbers = len(log.actions) * model.contextual + sum(x.end - x.start for x in own_inputs)
     if reads_features or model.contextual:
         numbers += len(log.encoding.center) + len(log.actions) * len(log.encoding.action_center)
     ordering = Ordering.of(log, order, horizon.rate, numbers, surveyed.timeline, settings.seed)
@@ -131,6 +133,7 @@ def make_plan(
         contextual=reads_features,
         holdout=settings.holdout,
         seed=settings.seed,
+        own_inputs=own_inputs,
         outcome_models=tuple(
             each.fit(settings.reward_model, settings.seed)
             for each in metrics

@@ -61,7 +61,7 @@ class Splits:
     def __init__(self, splitting: Splitting) -> None:
         self.splitting, job = splitting, splitting.job
         self.agents = warmed(job, splitting.deployments)
-        sample = job.log.sample(sample_rows(job), context=job.context)
+        sample = job.sample(sample_rows(job))
         self.span, self.window = len(sample), np.zeros(1, np.int64)
         self.timed = job.ordering.order == "time"
         if self.timed:
@@ -74,7 +74,7 @@ class Splits:
             self.window = np.zeros(-(-len(sample) // self.span), np.int64)
             if splitting.drifts:
                 self.window = find_windows(sample, self.span)
-        self.sample, self.rows = sample, job.pack(sample)
+        self.sample, self.rows = sample, job.pack_for(self.agents, sample)
         self.usable = np.ones(len(sample), bool) if sample.weight is None else sample.weight > 0
         self.cluster = sample.group % CLUSTERS
         self.clusters = np.flatnonzero(np.bincount(self.cluster[self.usable]))
@@ -107,7 +107,9 @@ class Splits:
         at_once = max(int(min(STEPS_AT_ONCE / pace, 2**16)), 1)
         environments: dict[tuple[str, bool], Environment] = {}
         outcomes = []
-        for agent, method in zip(self.agents, self.splitting.methods, strict=True):
+        for agent, method, packed in zip(
+            self.agents, self.splitting.methods, self.rows, strict=True
+        ):
             kind = method, method == "resampled" and agent.conditions.contextual
             if kind not in environments:
                 environments[kind] = self._environment(half, *kind, job.rng(DRAWING, replicate, 1))
@@ -115,7 +117,7 @@ class Splits:
             run = Run(job, agent.copy(environment), job.rng(DECIDING, replicate), size)
             for start in range(0, size, at_once):
                 visits = slice(start, start + at_once)
-                run.advance(self.rows, order[visits], chance[visits], point[visits], start)
+                run.advance(packed, order[visits], chance[visits], point[visits], start)
             outcomes.append(run.outcome)
         return outcomes
 

@@ -104,6 +104,7 @@ class BayesUCB(IndexPolicy):
 class Thompson(Learner):
     """The highest draw from each action's posterior."""
 
+    samples = True
     update = staticmethod(IndexPolicy.update)
 
     def start(self, setup: Setup) -> Draws:

@@ -26,6 +26,7 @@ class LinTS(LinearPolicy):
     """One ridge model per action: the highest xᵀθ, θ ~ N(θ̂, noise²·A⁻¹)."""
 
     noise: float = 0.5
+    samples = True
     pending: ClassVar[bool] = False  # type: ignore[misc]  # the draws already spread its pulls
 
     def check(self) -> None:

@@ -7,16 +7,18 @@ import numpy as np
 
 from ope.data.fingerprint import Fingerprint
 from ope.limits import MAX_FEATURES
-from ope.numerics.arrays import Floats, Mask
+from ope.numerics.arrays import Counts, Floats, Mask
 from ope.policies.saved.boosted import Boosted
 from ope.policies.saved.budget import Margin, Upgrades
 from ope.policies.saved.features import Feature, Layout, Offers, PerAction, Seen
+from ope.policies.saved.frozen import play
 from ope.policies.saved.linear import Linear
 from ope.policies.saved.record import Amount, Plain, require
+from ope.policies.saved.state import LearnerState
 from ope.policies.saved.tree import Condition, Tree, meets
 
 VERSION = 1
-Model = Tree | Linear | Boosted
+Model = Tree | Linear | Boosted | LearnerState
 
 
 class Gap(Plain, frozen=True):
@@ -55,7 +57,11 @@ class Content(Plain, frozen=True, kw_only=True):
             require(gap.action in self.actions, f"a gap's action, '{gap.action}', is unknown")
             for condition in gap.where:
                 condition.question.check(layout)
-        self.model.check(layout, count)
+        if isinstance(self.model, LearnerState):
+            require(self.budget_per_row is None, "a learner takes no budget")
+            self.model.check(layout, self.actions)
+        else:
+            self.model.check(layout, count)
 
     @property
     def layout(self) -> Layout:
@@ -75,6 +81,13 @@ class Content(Plain, frozen=True, kw_only=True):
     def upgrades(self, seen: Seen) -> Upgrades:
         return Upgrades.of(self.model.values(self.layout, seen), self.allowed(seen), self.cost_of)
 
-    def probabilities(self, seen: Seen, margin: Margin) -> Floats:
-        """Rows × actions; all 0 in a row that offers none of them."""
+    def probabilities(self, seen: Seen, margin: Margin, seeds: Counts | None = None) -> Floats:
+        """Rows × actions; all 0 in a row that offers none of them.
+
+        A learner that samples draws from each row's seed, which is by default its place.
+        """
+        if isinstance(self.model, LearnerState):
+            seeds = np.arange(len(seen.raw)) if seeds is None else seeds
+            among = seen._replace(offered=self.allowed(seen))
+            return play(self.model, self.layout, self.actions, among, seeds)
         return margin.probabilities(self.upgrades(seen), len(self.actions))

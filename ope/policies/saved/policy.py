@@ -7,23 +7,28 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
-from ope.data import Batch, Log
+from ope.data import Batch, Log, hashing
 from ope.data.values import is_list
 from ope.errors import PolicyError, listing
 from ope.numerics.arrays import Codes, Floats, Mask
 from ope.policies import spec
-from ope.policies.base import register
+from ope.policies.base import Learner, register
 from ope.policies.fixed.rules import Choices, FixedPolicy, Rule, place_of, spread
 from ope.policies.saved.budget import GRADES, Margin
 from ope.policies.saved.content import Content
 from ope.policies.saved.features import Offers, Seen
 from ope.policies.saved.file import read_policy
+from ope.policies.saved.frozen import SEEDS
 from ope.policies.saved.reading import Reader
+
+DRAWING = 2**41  # keeps a learner's draws apart from the hashes that group and order the rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Learnt(FixedPolicy):
     """One that a `Content` describes."""
+
+    frozen: bool = False  # a saved learner goes on learning unless this is set
 
     @property
     def content(self) -> Content:
@@ -40,7 +45,8 @@ class Learnt(FixedPolicy):
         margin, count = margin_on(content, log), len(log.actions)
 
         def choose(batch: Batch) -> Choices:
-            own = content.probabilities(see(reader, batch, log), margin)
+            seeds = hashing.spread(batch.row, log.seed + DRAWING, SEEDS).astype(np.int64)
+            own = content.probabilities(see(reader, batch, log), margin, seeds)
             empty = own.sum(axis=1) == 0
             if batch.available is None and ((codes < 0).any() or empty.any()):
                 # No share can go to an action that the log lacks, so one action is drawn.
@@ -85,7 +91,8 @@ class InMemory(Learnt):
 
 
 def content_of(policy: object) -> Content | None:
-    return policy.content if isinstance(policy, Learnt) else None
+    source = getattr(policy, "source", None) if isinstance(policy, Learner) else policy
+    return source.content if isinstance(source, Learnt) else None
 
 
 def policy_files(policies: Iterable[object]) -> list[str]:
