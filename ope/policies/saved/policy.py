@@ -71,8 +71,12 @@ class Saved(Learnt):
     def check(self) -> None:
         self.content  # noqa: B018  (so that a bad file is refused before the log is read)
 
-    @cached_property
+    @property
     def content(self) -> Content:
+        return self._read
+
+    @cached_property
+    def _read(self) -> Content:
         return read_policy(self.file)
 
 
