@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import stats
 from sklearn import datasets
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import pairwise_distances_argmin
@@ -162,12 +161,14 @@ def compare(epsilon: float) -> Iterator[bool]:
         log = log_of(data, epsilon, 0)[0]
         cells = " | ".join(f"{value:.1f} ({seconds:.1f} s)" for value, seconds in found.mean(0))
         print(f"| {name} | {len(log.x):,} | {len(log.logger.examples)} | {cells} |", flush=True)
-    by_seed = np.mean(values, axis=0)
-    print("| Mean | | |", " | ".join(f"{value:.1f}" for value in by_seed.mean(axis=0)), "|")
-    leads = by_seed[:, :1] - by_seed[:, 1:]
-    cells = " | ".join(f"{each.mean():+.1f} ± {stats.sem(each):.1f}" for each in leads.T)
+    every = np.array(values)  # data × seeds × learners
+    print("| Mean | | |", " | ".join(f"{value:.1f}" for value in every.mean((0, 1))), "|")
+    ahead = every[:, :, :1] - every[:, :, 1:]
+    leads = ahead.mean(axis=(0, 1))
+    errors = np.sqrt(ahead.var(axis=1, ddof=1).mean(axis=0) / (len(DATA) * len(SEEDS)))
+    cells = " | ".join(f"{x:+.1f} ± {error:.1f}" for x, error in zip(leads, errors, strict=True))
     print(f"| Lead of `auto` | | | | {cells} |")
-    yield from leads.mean(axis=0) >= 0
+    yield from leads >= 0
 
 
 def uniform() -> Iterator[bool]:

@@ -41,8 +41,8 @@ LEARNED = "learned"
 def learn(source: Any = None, model: Any = None, **options: Any) -> LearnedPolicy:
     """Learn which action to take for which row, and say what that earns on rows it never saw.
 
-    `model` is "auto", "tree:depth=2", "linear", "gbm" or a learner such as "linucb". The other
-    options are the flags of `ope learn`, with underscores. `policies` are valued beside it.
+    `model` is "auto", "tree:depth=2", "linear", "gbm", "forest" or a learner such as "linucb". The
+    other options are the flags of `ope learn`, with underscores. `policies` are valued beside it.
     """
     source, settings = LearnSettings.of(source, {"model": model, **options})
     recipe, request = parse_model(settings.model), _request(source, settings)

@@ -11,7 +11,8 @@ from ope.policies.base import REGISTRY, Learner
 from ope.policies.resolve import as_policy
 
 AUTO, TREE, LINEAR, BOOSTED, CONSTANT = "auto", "tree", "linear", "gbm", "best-action"
-FORMS = "auto, tree:depth=2, linear, gbm, or a learner such as linucb"
+FOREST = "forest"
+FORMS = "auto, tree:depth=2, linear, gbm, forest, or a learner such as linucb"
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,10 @@ class Recipe:
 def parse_model(given: Any) -> Recipe | Learner:
     if isinstance(given, str):
         name, values = spec.split(given)
-        if name in (AUTO, TREE, LINEAR, BOOSTED):
+        if name in (AUTO, TREE, LINEAR, BOOSTED, FOREST):
             return Recipe(name, **{key: _whole(name, key, texts) for key, texts in values.items()})
         if name not in REGISTRY:
-            hint = suggestion(name, [AUTO, TREE, LINEAR, BOOSTED, *REGISTRY])
+            hint = suggestion(name, [AUTO, TREE, LINEAR, BOOSTED, FOREST, *REGISTRY])
             raise SettingError(f"There is no model '{name}'.{hint} --model takes {FORMS}.")
         given = as_policy(given) if issubclass(REGISTRY[name], Learner) else given
     if isinstance(given, Learner) and REGISTRY.get(given.name) is type(given):

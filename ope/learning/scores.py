@@ -33,6 +33,8 @@ class Scores(NamedTuple):
     weight: Floats
     group: Codes
     span: float  # of the rewards
+    reward: Floats
+    propensity: Floats
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,8 @@ class Scorer:
         gains -= baseline
         allowed, weight = self.allowed[at], self.examples.weight[at]
         span = self.bounds[1] - self.bounds[0]
-        return Scores(
-            seen, gains, allowed, allowed & possible, batch.action, weight, batch.group, span
-        )
+        logged = batch.action, weight, batch.group, span, batch.reward, batch.propensity
+        return Scores(seen, gains, allowed, allowed & possible, *logged)
 
 
 def folds(group: Codes) -> Codes:

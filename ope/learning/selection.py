@@ -11,7 +11,8 @@ from ope.data import GROUPS
 from ope.inference.estimate import Estimate, Interval
 from ope.inference.moments import Moments
 from ope.inference.summary import Totals
-from ope.learning.recipes import BOOSTED, CONSTANT, LINEAR, TREE, Recipe
+from ope.learning.forest import fit_forest
+from ope.learning.recipes import BOOSTED, CONSTANT, FOREST, LINEAR, TREE, Recipe
 from ope.learning.regression import Mapper, fit_boosted, fit_linear
 from ope.learning.scores import FOLDS, Scorer, Scores, folds
 from ope.learning.tree import fit_constant, fit_tree
@@ -20,7 +21,7 @@ from ope.policies.saved.budget import Margin, Upgrades
 from ope.policies.saved.content import Content, Model
 
 TREES = [Recipe(TREE, depth) for depth in (1, 2, 3)]
-CANDIDATES = [*TREES, Recipe(LINEAR), Recipe(BOOSTED)]
+CANDIDATES = [*TREES, Recipe(LINEAR), Recipe(BOOSTED), Recipe(FOREST)]
 MOST_ROWS = 150_000  # that choose; more seldom change the choice
 
 
@@ -43,6 +44,8 @@ class Fitter:
             return fit_linear(scores, layout)
         if recipe.name == BOOSTED:
             return fit_boosted(scores, layout, self.seed, each)
+        if recipe.name == FOREST:
+            return fit_forest(scores, layout, self.seed, each)
         grow = partial(fit_tree, scores, layout, recipe.depth, recipe.min_rows)
         trees = [grow(0 * costs)]
         if self.frame.budget_per_row is not None:

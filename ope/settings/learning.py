@@ -23,7 +23,10 @@ class LearnSettings(Settings):
     """An evaluation's options bear on the report, which is one of the held-out rows."""
 
     model: Any = option(
-        "auto", "auto, tree:depth=2, linear, gbm, or a learner such as linucb.", LEARNING, "SPEC"
+        "auto",
+        "auto, tree:depth=2, linear, gbm, forest, or a learner such as linucb.",
+        LEARNING,
+        "SPEC",
     )
     budget: kinds.Amount | None = option(
         None, "The most that the actions may cost, for all of the log's rows.", LEARNING, "X"
