@@ -1,7 +1,7 @@
 """For each action, extremely randomised trees of its logged rewards (Geurts et al. 2006).
 
-A score's noise grows as 1/propensity, which swamps a short log of many actions. Rewards have no such
-noise, so here scores only judge the result. Each step down a tree is shrunk by n/(n + penalty),
+A score's noise grows as 1/propensity, which swamps a short log of many actions. Rewards have none
+of it, so here scores only judge the result. Each step down a tree is shrunk by n/(n + penalty),
 where n counts the rows above it (Agarwal et al. 2022), and rows that the tree left out set the
 penalty. So leaves stay sharp where rewards are certain, and fade where they are noisy.
 """

@@ -21,7 +21,7 @@ def value(report, policy="learned"):
     return report.results.filter(policy=policy).row(0, named=True)
 
 
-@pytest.mark.parametrize("model", ["tree:depth=2", "linear", "gbm", "auto"])
+@pytest.mark.parametrize("model", ["tree:depth=2", "linear", "gbm", "forest", "auto"])
 def test_each_model_finds_the_best_actions_and_is_valued_truly(learn, shop, model):
     policy = learn(shop[1], model)
     assert policy.apply(TRIED)["action"].to_list() == ["a", "b", "c"]
@@ -78,7 +78,7 @@ def test_auto_keeps_to_the_best_action_where_features_are_noise(learn, logged):
     policy = learn(log, "auto", reward_model=None)
     assert policy.features == [] and policy.report.verdict.best is None
     assert policy.report.verdict.text.endswith("so learned is that: always b.")
-    assert len(policy.report.table("learning.candidates")) == 5
+    assert len(policy.report.table("learning.candidates")) == 6
 
 
 def test_a_confounding_logger_does_not_mislead(learn, logged):
@@ -97,7 +97,7 @@ def test_weights_decide(learn, logged):
     assert learn(log.drop("w")).report.to_dict()["learning"]["best_action"] == "a"
 
 
-@pytest.mark.parametrize("model", ["tree:depth=1", "linear", "gbm"])
+@pytest.mark.parametrize("model", ["tree:depth=1", "linear", "gbm", "forest"])
 @pytest.mark.parametrize("forced", [True, False])
 def test_an_action_is_not_preferred_where_it_was_never_logged(learn, logged, model, forced):
     """b is the best where it was tried, and every trend says that it would be past there too."""
@@ -124,7 +124,7 @@ def test_a_rare_action_is_never_chosen(learn, logged):
     assert policy.report.to_dict()["learning"]["best_action"] == "a"
 
 
-@pytest.mark.parametrize("model", ["linear", "gbm"])
+@pytest.mark.parametrize("model", ["linear", "gbm", "forest"])
 def test_features_of_the_actions(learn, logged, model):
     price = np.random.default_rng(0).random((3000, 3))
     rows = pl.DataFrame(price, schema=["price_a", "price_b", "price_c"])
@@ -194,7 +194,7 @@ def test_the_report_is_saved_shown_and_drawn(priced, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "forest"}, "no model 'forest'"),
+        ({"model": "jungle"}, "no model 'jungle'"),
         ({"model": "tree:deep=2"}, "Did you mean 'depth'"),
         ({"model": "tree:depth=1|2"}, "one whole number"),
         ({"model": "tree:depth=9"}, "past the limit of 5"),

@@ -99,7 +99,8 @@ def test_one_lucky_row_makes_no_leaf(learn, logged):
 def test_an_action_is_not_credited_with_the_rows_that_it_is_offered_to():
     # b is offered only where everything earns 10 more, and is 1 worse than a there.
     gains, allowed = np.array([[0.0, 0], [10, 9]]), np.array([[True, False], [True, True]])
-    scores = Scores(None, gains, allowed, allowed, np.array([0, 1]), np.ones(2), None, 10.0)
+    logged = np.array([0, 1]), np.ones(2), None, 10.0, None, None
+    scores = Scores(None, gains, allowed, allowed, *logged)
     assert leaf_values(scores, slice(None), 1) == pytest.approx([0.5, -0.5])
 
 
