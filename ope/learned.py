@@ -2,18 +2,18 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import polars as pl
 
-from ope.data.names import label_test
+from ope.data.names import is_column, label_test
 from ope.errors import PolicyError, SettingError, suggestion
 from ope.io.atomic import check_output, replacing
 from ope.io.opening import open_source
-from ope.io.writing import SUFFIXES, write_frames
+from ope.io.writing import DELIMITED, SUFFIXES, write_frames
 from ope.learning.applying import Application, Applied
 from ope.policies.saved.content import Content
 from ope.policies.saved.file import REMEDY, policy_text, read_policy
@@ -71,19 +71,25 @@ class LearnedPolicy(InMemory):
         """Write a .parquet, .csv, .tsv or .jsonl file, and say what was chosen and spent."""
         settings = _settings(options)
         check_output(output, SUFFIXES, [*self._inputs, *files_read(rows, settings.sql)])
-        with closing(self._open(rows, settings)) as source:
+        as_text = locate(output).suffix.lower() in DELIMITED
+        with closing(self._open(rows, settings, as_text)) as source:
             application = Application(self.content, source, settings)
             with replacing(output) as draft:
                 application.done.guarded = write_frames(application.frames(), draft)
         return application.done
 
-    def _open(self, rows: Any, settings: ApplySettings) -> Any:
+    def _open(self, rows: Any, settings: ApplySettings, as_text: bool = False) -> Any:
         if rows is None and settings.sql is None:
             raise SettingError("No rows were given. Name a file: ope apply policy.json rows.csv")
         known = self.content.available
         offers = settings.available or (known.column if known else None)
         is_row = label_test([offers] if offers else [], settings.sql)
-        return open_source(rows, settings, is_row, offers)
+        features = self.features
+
+        def copied(columns: Iterable[str]) -> bool:
+            return as_text and not any(is_column(each, features) for each in columns)
+
+        return open_source(rows, settings, is_row, offers, copied)
 
     def to_sql(self) -> str:
         """A tree as a DuckDB query over a table called "rows"."""

@@ -39,6 +39,7 @@ FORMS = {
 class _Column:
     forms: set[str]
     labels: bool = False
+    copied: bool = False  # so +44 and 1.10 stay as they are written
     padded: bool = False
     rows: int = 0
     filled: bool = False
@@ -75,9 +76,9 @@ class _Column:
     def reading(self, mark: str) -> tuple[str, str]:
         """What the cells seen so far are, and their decimal mark if it matters."""
         if "integer" in self.forms:
-            return "integer" if self.fits else "text", ""
+            return "integer" if self.fits and not self.copied else "text", ""
         if "plain" in self.forms and (mark == "." or "," not in self.forms):
-            return "text" if self.padded else "plain", ""
+            return "text" if self.padded or self.copied else "plain", ""
         if {"number", mark} <= self.forms and not self.padded:
             return "number", mark
         return ("mixed", mark) if mark == "," or mark in self.forms else ("text", "")
@@ -87,8 +88,14 @@ class ColumnTypes:
     """Types each frame by all that have been seen, so that most files are parsed only once."""
 
     def __init__(
-        self, decimal: str | None, verbatim: Collection[str] = (), is_label: RowTest | None = None
+        self,
+        decimal: str | None,
+        verbatim: Collection[str] = (),
+        is_label: RowTest | None = None,
+        copied: RowTest | None = None,
     ) -> None:
+        """Rows that are to be written out again keep their index, and `copied` their spelling."""
+        self._copied = copied
         self.semicolons = False  # whether they separate the cells of any file
         self._decimal, self._verbatim, self._is_label = decimal, verbatim, is_label
         self._columns: dict[str, _Column] = {}
@@ -100,7 +107,8 @@ class ColumnTypes:
             verbatim = cells.name.casefold() in self._verbatim
             if cells.name not in self._columns:
                 labels = bool(self._is_label and self._is_label([cells.name]))
-                self._columns[cells.name] = _Column(set(() if verbatim else FORMS), labels)
+                copied = bool(self._copied and self._copied([cells.name]))
+                self._columns[cells.name] = _Column(set(() if verbatim else FORMS), labels, copied)
             column = self._columns[cells.name]
             if cells.dtype != pl.String:
                 column.filled |= cells.null_count() < len(cells)
@@ -133,7 +141,7 @@ class ColumnTypes:
         for name, column in self._columns.items():
             if name.startswith(UNNAMED) and not column.filled:
                 names.append(name)
-            elif name.startswith(f"{UNNAMED}0") and "integer" in column.forms:
+            elif name.startswith(f"{UNNAMED}0") and "integer" in column.forms and not self._copied:
                 names.append(name)
                 notes.append("The first column has no name, and was left out as a row index.")
             elif name.startswith(UNNAMED):

@@ -41,16 +41,22 @@ class Files:
 
 
 def open_paths(
-    source: Any, options: FileOptions, is_row: RowTest | None, verbatim: frozenset[str]
+    source: Any,
+    options: FileOptions,
+    is_row: RowTest | None,
+    verbatim: frozenset[str],
+    copied: RowTest | None = None,
 ) -> Source:
     """Files, folders, globs or URLs as one table."""
     copies = Copies()
     with copies.in_use():
         files = find_files(source, options, copies)
         check_applies(options, files.kind)
-        table = open_files(files, options, is_row, verbatim)
+        table = open_files(files, options, is_row, verbatim, copied)
     if copies.made:
-        table.read_from(copies, Recipe(partial(open_paths, source, options, is_row, verbatim)))
+        table.read_from(
+            copies, Recipe(partial(open_paths, source, options, is_row, verbatim, copied))
+        )
     return table
 
 
@@ -103,6 +109,7 @@ def open_files(
     options: FileOptions,
     is_row: RowTest | None,
     verbatim: frozenset[str] = frozenset(),
+    copied: RowTest | None = None,
 ) -> Source:
     """Parquet is read in place; anything else is parsed now, once."""
     name, kind, paths, folders = files.name, files.kind, files.paths, files.folders
@@ -114,11 +121,11 @@ def open_files(
     if kind == "parquet":
         table = open_parquet(name, paths, folders)
     else:
-        table = Parser(name, kind, paths, folders, options, verbatim, is_row).parse()
+        table = Parser(name, kind, paths, folders, options, verbatim, is_row, copied).parse()
     if files.columns is not None:
         table.keep(files.columns)
         anywhere = replace(files, paths=[path.absolute() for path in paths])
-        table.recipe = Recipe(partial(open_files, anywhere, options, is_row, verbatim))
+        table.recipe = Recipe(partial(open_files, anywhere, options, is_row, verbatim, copied))
     table.notes[:0] = files.notes
     return table
 

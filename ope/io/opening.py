@@ -13,13 +13,20 @@ from ope.settings.files import FileOptions
 
 
 def open_source(
-    source: Any, options: FileOptions, is_row: RowTest | None = None, available: str | None = None
+    source: Any,
+    options: FileOptions,
+    is_row: RowTest | None = None,
+    available: str | None = None,
+    copied: RowTest | None = None,
 ) -> Source:
-    """Open any source that has rows, for the caller to close. `available` is a column of lists."""
+    """Open any source that has rows, for the caller to close. `available` is a column of lists.
+
+    For rows that will be written out again, `copied` tells the columns that keep their spelling.
+    """
     roles = options if isinstance(options, LogOptions) else LogOptions(available=available)
     # A recipe holds only the file options: the others may be large, or may not pickle.
     own = FileOptions(**{each.name: getattr(options, each.name) for each in fields(FileOptions)})
-    table = _open(source, own, roles, is_row)
+    table = _open(source, own, roles, is_row, copied)
     if not table.rows or not table.schema:
         table.close()
         raise LogError(f"There are no rows in {table.name}.")
@@ -30,7 +37,13 @@ def open_source(
     return table
 
 
-def _open(source: Any, options: FileOptions, roles: LogOptions, is_row: RowTest | None) -> Source:
+def _open(
+    source: Any,
+    options: FileOptions,
+    roles: LogOptions,
+    is_row: RowTest | None,
+    copied: RowTest | None,
+) -> Source:
     if options.sql is not None:
         from ope.io.sql import open_query
 
@@ -41,4 +54,4 @@ def _open(source: Any, options: FileOptions, roles: LogOptions, is_row: RowTest 
     from ope.io.files import open_paths  # pyarrow is slow to import
 
     lists = frozenset([str(roles.available).casefold()] if roles.available else [])
-    return open_paths(source, options, is_row, lists)
+    return open_paths(source, options, is_row, lists, copied)

@@ -40,6 +40,7 @@ class Parser:
     options: FileOptions
     verbatim: frozenset[str]  # columns of lists, in which a comma is no part of a number
     is_row: RowTest | None
+    copied: RowTest | None = None  # see ColumnTypes
 
     def parse(self) -> Source:
         """Read every file."""
@@ -70,7 +71,8 @@ class Parser:
         return ((frame, None) for frame in read_ipc(path))
 
     def _cells(self, counts: list[int], notes: list[str]) -> Source:
-        types = ColumnTypes(DECIMALS.get(self.options.decimal or ""), self.verbatim, self.is_row)
+        decimal = DECIMALS.get(self.options.decimal or "")
+        types = ColumnTypes(decimal, self.verbatim, self.is_row, self.copied)
         settled = False
 
         def read(path: Path) -> Iterable[tuple[pl.DataFrame, Counts]]:

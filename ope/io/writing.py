@@ -1,15 +1,17 @@
 """Frames become one file, without ever being held together."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from ope.io.binary import as_text
 
-SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson")
+DELIMITED = (".csv", ".tsv")
+SUFFIXES = (".parquet", *DELIMITED, ".jsonl", ".ndjson")
 # What a spreadsheet would run. A label such as -10% or +5 credits is data, and stays as it is.
 _FORMULA = r"^\s*(=|[-+@][\s\S]*[(|!])"
 
@@ -22,7 +24,7 @@ def write_frames(frames: Iterable[pl.DataFrame], path: Path) -> int:
         return 0
     with path.open("wb") as file:
         for index, frame in enumerate(frames):
-            columns = [_flat(x, lists=suffix in (".csv", ".tsv")).alias(x.name) for x in frame]
+            columns = [_flat(x, lists=suffix in DELIMITED).alias(x.name) for x in frame]
             if suffix in (".jsonl", ".ndjson"):
                 pl.DataFrame(columns).write_ndjson(file)
                 continue
@@ -38,11 +40,25 @@ def write_frames(frames: Iterable[pl.DataFrame], path: Path) -> int:
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
     import pyarrow.parquet as pq
 
-    tables = (frame.to_arrow() for frame in frames)
+    tables = (frame.cast(_storable(frame.schema), strict=False).to_arrow() for frame in frames)
     first = next(tables)
     with pq.ParquetWriter(path, first.schema, compression="zstd", write_page_checksum=True) as out:
         for table in chain([first], tables):
             out.write_table(table)
+
+
+def _storable(schema: Mapping[str, Any]) -> dict[Any, Any]:
+    """Parquet has no 128-bit integers, so those become text; and each object needs a field."""
+
+    def stored(dtype: Any) -> Any:
+        if isinstance(dtype, pl.List):
+            return pl.List(stored(dtype.inner))
+        if isinstance(dtype, pl.Struct):
+            fields = {field.name: stored(field.dtype) for field in dtype.fields}
+            return pl.Struct(fields or {"": pl.Null})
+        return pl.String if dtype in (pl.Int128, pl.UInt128) else dtype
+
+    return {name: stored(dtype) for name, dtype in schema.items() if stored(dtype) != dtype}
 
 
 def _flat(series: pl.Series, lists: bool) -> pl.Series:

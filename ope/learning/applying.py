@@ -45,7 +45,9 @@ class Applied:
     budget: float | None = None
     unseen: Counter[str] = field(default_factory=Counter)  # labels, by column
     unread: Counter[str] = field(default_factory=Counter)  # cells that are no number, by column
+    empty: list[str] = field(default_factory=list)  # features that no row has
     guarded: int = 0  # cells of a CSV file that a spreadsheet would have run
+    reading: list[str] = field(default_factory=list)  # what the reader of the rows had to say
 
     @property
     def notes(self) -> list[str]:
@@ -54,11 +56,16 @@ class Applied:
             f"{self.guarded:,} cell(s) look like formulas, and got a ' before them so that a "
             "spreadsheet keeps them as text. Write .parquet or .jsonl to leave them as they are."
         )
-        return [guarded] * bool(self.guarded) + [
+        empty = [
+            f"No row has a value in {quoted([column])}, which the policy goes by. Check the export."
+            for column in self.empty
+        ]
+        odd = [
             f"{size:,} row(s) have {what} in {quoted([column])}. They were treated as missing."
             for what, counts in kinds.items()
             for column, size in (+counts).items()
         ]
+        return self.reading + empty + [guarded] * bool(self.guarded) + odd
 
 
 class Stretch(NamedTuple):
@@ -92,7 +99,10 @@ class Application:
                 "--action-cost 'a=0.1,b=0.25'."
             )
         self.done = Applied(
-            settings.explore > 0, spend=0.0 if content.costs else None, budget=self.budget
+            settings.explore > 0,
+            spend=0.0 if content.costs else None,
+            budget=self.budget,
+            reading=list(source.notes),
         )
 
     def frames(self) -> Iterator[pl.DataFrame]:
@@ -119,6 +129,7 @@ class Application:
             self._count(part, action, filled)
             added = labels.gather(action), pl.Series(np.minimum(propensity, 1))
             yield part.frame.hstack([x.alias(y) for x, y in zip(added, self.names, strict=True)])
+        self.done.empty = [column for column, size in filled.items() if not size]
         for column, size in self.done.unread.items():
             if size > filled[column] / 2:
                 raise LogError(
@@ -133,9 +144,9 @@ class Application:
         done.actions.update(dict(zip(self.content.actions, counts.tolist(), strict=True)))
         done.unseen.update(odd.unseen)
         done.unread.update(odd.unread)
-        for column, size in odd.unread.items():
-            at = self.content.layout.places[column][0]
-            filled[column] += size + int(np.sum(~np.isnan(part.seen.raw[:, at])))
+        for column, (at, _) in self.content.layout.places.items():
+            read = int(np.sum(~np.isnan(part.seen.raw[:, at])))
+            filled[column] += read + odd.unread[column] + odd.unseen[column]
         if done.spend is not None:
             done.spend += float(counts @ self.content.cost_of)
 

@@ -186,12 +186,14 @@ class Settings(LogOptions):
     def of(cls, source: Any, options: Mapping[str, Any]) -> tuple[Any, Self]:
         """The source and settings of a call, with its config file beneath. None means unset."""
         given = {key: value for key, value in options.items() if value is not None}
+        named = set(given)
         if "config" in given:
             given = read_config(checked("config", given["config"], kinds.File)) | given
         configured = given.pop("logs", None)
         flags = cls.flags()
         for key in given.keys() - flags.keys():
-            raise SettingError(f"There is no option '{key}'.{suggestion(key, flags)}")
+            where = "" if key in named else f" for this command, and {given['config']} sets it"
+            raise SettingError(f"There is no option '{key}'{where}.{suggestion(key, flags)}")
         if source is None and configured is None and "sql" not in given:
             raise SettingError("No log was given. Name a file, as in: ope evaluate logs.parquet")
         return configured if source is None else source, cls(**given)

@@ -170,3 +170,51 @@ def test_only_what_is_on_offer_and_has_support_is_chosen(learn, logged, form):
     if form == "list":
         with pytest.raises(ope.LogError, match="row 2 offers no action that the policy knows"):
             policy.apply(pl.DataFrame({"x": [0.1, 0.2], "pool": [["a", "new"], ["new"]]}))
+
+
+def test_other_columns_keep_their_spelling_and_the_index_stays(tree, tmp_path):
+    rows = ["17,+4412,1.10,12e345,0.1,red", "42,+4498,1.1,3e2,0.9,green"]
+    (path := tmp_path / "rows.csv").write_text("\n".join([",phone,version,code,x,colour", *rows]))
+    tree.apply_to_file(path, tmp_path / "out.csv")
+    written = (tmp_path / "out.csv").read_text().splitlines()
+    assert written[1:] == [f"{rows[0]},c,1.0", f"{rows[1]},b,1.0"]
+    with pytest.warns(UserWarning, match="no name"):
+        assert tree.apply(path)["Unnamed: 0"].to_list() == [17, 42]
+
+
+def test_rows_that_the_reader_left_out_are_told(tree, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("x,colour\n0.1,red\n0.2,red,9\n0.9,green\n")
+    done = tree.apply_to_file(path, tmp_path / "out.csv", ragged_rows="skip")
+    assert done.notes == ["Rows of the wrong length that were skipped: 1 in rows.csv."]
+
+
+def test_integers_past_64_bits_reach_parquet_whole(tree, tmp_path):
+    big = 10**22 + 1
+    (path := tmp_path / "rows.jsonl").write_text(
+        f'{{"id": {big}, "ids": [{big}], "x": 0.1, "colour": "red", "none": [{{}}]}}\n' * 2
+    )
+    tree.apply_to_file(path, tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").row(0)[:2] == (str(big), [str(big)])
+
+
+def test_sql_knows_labels_that_duckdb_reads_as_times(learn, shop, tmp_path):
+    slots = {"red": "9:00", "blue": "16:30", "green": "8:15", "grey": "15:00"}
+    rows, log = (each.with_columns(pl.col("colour").replace(slots)) for each in shop)
+    rows.write_csv(path := tmp_path / "rows.csv")
+    policy = learn(log)
+    with duckdb.connect() as database:
+        database.read_csv(str(path), dtype={"colour": "TIME"}).create_view("rows")
+        picked = [row[-1] for row in database.sql(policy.to_sql()).fetchall()]
+    assert picked == policy.apply(path)["action"].to_list()
+    assert set(picked) == {"a", "b", "c"}
+
+
+def test_a_config_file_for_learning_is_named_when_evaluate_refuses_it(shop, tmp_path):
+    (path := tmp_path / "learn.toml").write_text("budget = 5\n")
+    with pytest.raises(ope.OpeError, match=r"'budget' for this command, and .*learn\.toml sets"):
+        ope.evaluate(shop[1], "uniform", config=path)
+
+
+def test_a_feature_that_no_row_has_is_told(tree):
+    with pytest.warns(UserWarning, match="No row has a value in 'x'"):
+        tree.apply(pl.DataFrame({"x": [None, None], "colour": ["red", None]}))

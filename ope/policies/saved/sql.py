@@ -74,6 +74,10 @@ def _test(question: Question, layout: Layout) -> str:
         cell = f"trim(CAST({_name(feature.column)} AS VARCHAR), {_SPACES})"
         if any(re.fullmatch(r"-?\d+", each) for each in chosen):  # 7.0 is the label 7
             cell = rf"regexp_replace({cell}, '^(-?(0|[1-9]\d*))\.0+$', '\1')"
+        # DuckDB reads a CSV's 9:30 as a time, and spells that 09:30:00.
+        known = {x for level in feature.levels for x in level}
+        times = [f"{x:0>5}:00" for x in chosen if re.fullmatch(r"\d?\d:\d\d", x)]
+        chosen += [each for each in times if each not in known]
         return f"lower({cell}) IN ({', '.join(f'lower({_text(each)})' for each in chosen)})"
     value = _number(feature, question.item)
     if question.at_most is None:
