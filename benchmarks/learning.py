@@ -22,7 +22,7 @@ from learning_worlds import World, earned, noise, signal, xor
 from targets import run_sections
 
 SEED, WORLDS, ROWS, FRESH_ROWS = 1, 100, 4000, 50_000
-MODELS = "tree:depth=2", "linear", "gbm", "auto"
+MODELS = "tree:depth=2", "linear", "gbm", "auto", "forest"
 OPTIONS = {"estimators": "dr", "jobs": 1}
 
 

@@ -1,6 +1,6 @@
 """Fitting a recipe, and choosing among recipes on rows that each did not see."""
 
-from dataclasses import dataclass
+import dataclasses
 from functools import partial
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
     sure: bool  # allowing for the number of candidates
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Fitter:
     frame: Content  # all but the model
     seed: int
@@ -99,6 +99,8 @@ def cross_validate(
     found = []
     for recipe, own in zip(recipes, every, strict=True):
         gain = mean_of(own, weight, group)
+        # Each fold's luck both fits the others' policies and is scored, at worst doubling it.
+        gain = dataclasses.replace(gain, hidden=gain.row_variance)
         # Only a gain counts, so all of the chance of a miss goes to the lower end.
         least = gain.interval(max(1 - 2 * (1 - confidence) / len(recipes), 0)).low
         found.append(Candidate(recipe, gain.interval(confidence), bool(least > 1e-12 * own.std())))

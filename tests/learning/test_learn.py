@@ -1,6 +1,7 @@
 """What is learnt, and that its value is honest."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -9,9 +10,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
 import ope
-from ope.data import open_log
+from ope.data import Batch, open_log
 from ope.learning import examples, regression
+from ope.learning.recipes import Recipe
 from ope.learning.scores import Scorer, folds
+from ope.learning.selection import cross_validate
 from ope.settings.columns import LogOptions
 
 TRIED = pl.DataFrame({"x": [0.05, 0.7, 0.4], "colour": ["grey", "green", "red"], "z": [0.5] * 3})
@@ -215,3 +218,27 @@ def test_bad_options_are_refused(learn, shop, options, message, tmp_path, monkey
     with pytest.raises(ope.OpeError, match=message):
         learn(shop[1], **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_cross_validation_allows_for_folds_that_fit_each_other():
+    """Each fold plays whichever of two tied actions the others favour, so the true gain is 0."""
+
+    class Follower:
+        def fit(self, recipe, scores):
+            return recipe.name != "best-action" and np.sign(scores.gains.sum())
+
+        def earned(self, sign, scores):
+            return sign * scores.gains
+
+    def missed(rng):
+        luck, group = rng.normal(size=400), np.arange(400, dtype=np.int32)
+        batch = replace(blank, group=group, action=group)
+        scorer = SimpleNamespace(
+            examples=SimpleNamespace(batch=batch, weight=np.ones(400)),
+            scores=lambda rows, without=None: SimpleNamespace(gains=luck[rows]),
+        )
+        (found,) = cross_validate(Follower(), scorer, [Recipe("linear")], 0.95, map)
+        return found.sure
+
+    blank, rng = Batch(*[None] * 5), np.random.default_rng(0)
+    assert np.mean([missed(rng) for _ in range(600)]) <= 0.05  # 8.5% with the plain variance
