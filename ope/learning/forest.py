@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ope.learning.regression import Mapper
 from ope.learning.scores import Scores
-from ope.numerics.arrays import Counts, Floats
+from ope.numerics.arrays import Counts, Floats, ranked
 from ope.policies.saved.boosted import LEAF, Boosted, Forest, inputs
 from ope.policies.saved.features import Layout
 
@@ -59,10 +59,7 @@ def _grow(
 ) -> Grown:
     from sklearn.tree import ExtraTreeRegressor
 
-    # The trees work in single precision, which ranks survive, and times do not.
-    distinct = [np.unique(column[~np.isnan(column)]) for column in x.T]
-    ranks = np.column_stack(list(map(np.searchsorted, distinct, x.T))).astype(np.float32)
-    ranks[np.isnan(x)] = np.nan
+    ranks, distinct = ranked(x)
     scale = np.ptp(reward) or 1.0  # scikit-learn takes a tiny variance for none
     base = np.average(reward, weights=weight)
     target, parts = (reward - base) / scale, np.unique(part)

@@ -1,26 +1,25 @@
 """Where the log never had an action, as rules that a policy can carry with it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import bdtr, bdtrc
 
 from ope.data import Log
 from ope.diagnostics.support import RARE_ACTION_ROWS
 from ope.learning.examples import Examples
 from ope.models.deficiency import CERTAIN
-from ope.numerics.arrays import Floats, Mask
+from ope.numerics.arrays import Floats, Mask, ranked
 from ope.numerics.digits import roundest
 from ope.policies.saved.content import Gap
 from ope.policies.saved.features import Layout, Levels
-from ope.policies.saved.tree import Condition, Question, merged
+from ope.policies.saved.tree import Condition, Question, meets, merged
 
-CELLS = 10**7  # rows × features × actions that are searched
-DEPTH = 8
-# An action that should have been taken this often in a region, and never was, had no chance there.
-# Luck does that once in e¹⁵ times, which leaves room for all the regions that a tree tries.
-EXPECTED = 15
-FEWEST = 5  # rows in a region
+CELLS = 2 * 10**6  # rows × features × actions that are searched
+SEARCHED_ROWS, CHECKED_ROWS = 2500, 200_000  # at least, if the log has them; and at most
+DEPTH = 12
+CHANCE = 1e-3  # of a false gap, for each action
 
 
 def find_gaps(log: Log, examples: Examples, layout: Layout) -> list[Gap]:
@@ -34,46 +33,71 @@ def find_gaps(log: Log, examples: Examples, layout: Layout) -> list[Gap]:
     even = np.allclose(batch.propensity * seen.offered.sum(axis=1), 1, atol=0.01)
     if even or not layout.width:
         return gaps
-    step = -(-len(batch) * len(layout.center) * count // CELLS)
-    rows = np.arange(0, len(batch), min(step, max(len(batch) // 5000, 1)))
-    spread, forced = layout.spread(seen.raw[rows]), batch.propensity[rows] >= CERTAIN
+    # A tree can peel a large empty region out of any log, so other rows must bear it out.
+    size = max(CELLS // (len(layout.center) * count), SEARCHED_ROWS)
+    order = np.random.default_rng(0).permutation(len(batch))
+    searched, checked = np.split(order, [min(size, len(batch) // 2)])
+    forced = batch.propensity >= CERTAIN
     for action in np.flatnonzero(~rare):
-        offered = seen.offered[rows, action]
         # Its smallest propensity, unless a few tiny ones would hide every gap.
         usual = effective[action] / seen.offered[:, action].sum()
         rate = max(batch.propensity[batch.action == action].min(), usual / 4)
-        taken = batch.action[rows][offered] == action
-        regions = _regions(layout, spread[offered], taken, forced[offered], rate)
-        gaps += [Gap(log.actions[action], merged(where)) for where in regions]
+        halves = (x[seen.offered[x, action]] for x in (searched, checked[:CHECKED_ROWS]))
+        first, second = (Rows(seen.raw[x], batch.action[x] == action, forced[x]) for x in halves)
+        regions = _borne_out(list(_regions(layout, first)), layout, second, min(rate, 1))
+        gaps += [Gap(log.actions[action], each.where) for each in regions]
     return gaps
 
 
-def _regions(
-    layout: Layout, spread: Floats, taken: Mask, forced: Mask, rate: float
-) -> Iterator[list[Condition]]:
-    """The leaves without the action, of a tree that predicts where it was taken."""
+class Rows(NamedTuple):
+    raw: Floats
+    taken: Mask  # the action was
+    forced: Mask  # the logger had no choice at all
+
+
+class Region(NamedTuple):
+    where: list[Condition]
+    rows: int
+    forced: bool  # in every row
+
+
+def _borne_out(regions: list[Region], layout: Layout, rows: Rows, rate: float) -> list[Region]:
+    """The action is far rarer there than its propensity allows, or nearly every row is forced.
+
+    An edge is never exact, so a few rows of the action may lie inside.
+    """
+    raw, usual, sure = np.asfortranarray(rows.raw), rows.forced.sum() / max(len(rows.raw), 1), []
+    for region in regions:
+        inside = meets(region.where, layout, raw)
+        size, hits, forced = (int(np.sum(inside & x)) for x in (True, rows.taken, rows.forced))
+        chances = [
+            bdtr(hits, size, rate) if hits < size * rate / 4 else 1,
+            bdtrc(forced - 1, size, usual) if region.forced and hits < size / 10 and forced else 1,
+        ]
+        sure.append(min(chances) < CHANCE / len(regions))
+    barred = [(x.rows, found) for x, found in zip(regions, sure, strict=True) if x.forced]
+    # Where the features decide what is forced, the small steps of a slanted edge count too.
+    decided = sum(size for size, found in barred if found) > sum(size for size, _ in barred) / 2
+    return [x for x, found in zip(regions, sure, strict=True) if found or (decided and x.forced)]
+
+
+def _regions(layout: Layout, rows: Rows) -> Iterator[Region]:
+    """The largest nodes without the action, of a tree that predicts where it was taken."""
     from sklearn.tree import DecisionTreeClassifier
 
-    if taken.all() or not taken.any():
+    if rows.taken.all() or not rows.taken.any():
         return
-    # The tree works in single precision, which ranks survive, and times do not.
-    distinct = [np.unique(column[~np.isnan(column)]) for column in spread.T]
-    ranks = np.column_stack(list(map(np.searchsorted, distinct, spread.T))).astype(np.float32)
-    ranks[np.isnan(spread)] = np.nan
-    model = DecisionTreeClassifier(
-        criterion="entropy", max_depth=DEPTH, min_samples_leaf=FEWEST, random_state=0
-    )
-    leaves = model.fit(ranks, taken).apply(ranks)
+    ranks, distinct = ranked(layout.spread(rows.raw))
+    model = DecisionTreeClassifier(criterion="entropy", max_depth=DEPTH, random_state=0)
+    model.fit(ranks, rows.taken + 2 * (rows.forced & ~rows.taken))
     tree: Any = model.tree_
-    size, hits, free = (np.bincount(leaves, x, tree.node_count) for x in (None, taken, ~forced))
-    # A run of rows in which the logger had no choice at all is as telling, where those are few.
-    surprise = np.maximum(rate, (free == 0) * -np.log(max(forced.mean(), 1e-9)))
-    empty = (hits == 0) & (size * surprise >= EXPECTED)
+    counted = np.column_stack([np.ones(len(ranks)), rows.taken, rows.forced])
+    size, hits, forced = (model.decision_path(ranks).T @ counted).T
 
-    def walk(node: int, where: list[Condition]) -> Iterator[list[Condition]]:
-        if empty[node]:
-            yield where
-        if (place := tree.feature[node]) >= 0:
+    def walk(node: int, where: list[Condition]) -> Iterator[Region]:
+        if not hits[node]:
+            yield Region(merged(where), size[node], forced[node] == size[node])
+        elif (place := tree.feature[node]) >= 0:
             cut, missing = tree.threshold[node], bool(tree.missing_go_to_left[node])
             question, left = _question(layout, int(place), distinct[place], cut, missing)
             for answer, child in ((left, tree.children_left), (not left, tree.children_right)):

@@ -19,6 +19,17 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+def ranked(matrix: Floats) -> tuple[NDArray[np.float32], list[Floats]]:
+    """Each cell's rank among its column's distinct values, and those values. NaN stays.
+
+    scikit-learn's trees work in single precision, which ranks survive, and times do not.
+    """
+    distinct = [np.unique(column[~np.isnan(column)]) for column in matrix.T]
+    ranks = np.column_stack(list(map(np.searchsorted, distinct, matrix.T))).astype(np.float32)
+    ranks[np.isnan(matrix)] = np.nan
+    return ranks, distinct
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     """An array that starts on a cache line, so that no vector load straddles two."""
     room = np.empty(math.prod(shape) * dtype.itemsize + 64, dtype=np.uint8)

@@ -115,7 +115,7 @@ def test_an_action_is_not_preferred_where_it_was_never_logged(learn, logged, mod
 
 
 def test_a_logger_that_explores_leaves_no_gaps(learn, logged):
-    x = np.random.default_rng(0).random((6000, 4))
+    x = np.random.default_rng(0).random((30_000, 12))
     chances = 0.03 + 0.91 * np.eye(3)[(3 * x[:, 0]).astype(int)]
     assert learn(logged(pl.DataFrame(x), x[:, :3], chances), "linear").content.gaps == []
 
@@ -242,3 +242,12 @@ def test_cross_validation_allows_for_folds_that_fit_each_other():
 
     blank, rng = Batch(*[None] * 5), np.random.default_rng(0)
     assert np.mean([missed(rng) for _ in range(600)]) <= 0.05  # 8.5% with the plain variance
+
+
+def test_a_slanted_edge_of_the_support_is_followed_closely(learn, logged):
+    x, fresh = np.random.default_rng(0).random((2, 6000, 2))
+    chances = np.where(x.sum(axis=1, keepdims=True) > 1.2, [1.0, 0], 0.5)
+    policy = learn(logged(pl.DataFrame(x), np.tile([0.0, 1], (6000, 1)), chances), "linear")
+    chosen = policy.apply(pl.DataFrame(fresh))["action"].to_numpy() == "b"
+    wrong = chosen == (fresh.sum(axis=1) > 1.2)
+    assert np.mean(wrong & chosen) < 0.01 and wrong.mean() < 0.03  # of a region of 32%
