@@ -1,6 +1,7 @@
 """Where the log never had an action, as rules that a policy can carry with it."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,15 +37,23 @@ def find_gaps(log: Log, examples: Examples, layout: Layout) -> list[Gap]:
     # A tree can peel a large empty region out of any log, so other rows must bear it out.
     size = max(CELLS // (len(layout.center) * count), SEARCHED_ROWS)
     order = np.random.default_rng(0).permutation(len(batch))
-    searched, checked = np.split(order, [min(size, len(batch) // 2)])
+    searched, checked = np.split(order[: size + CHECKED_ROWS], [min(size, len(batch) // 2)])
     forced = batch.propensity >= CERTAIN
     for action in np.flatnonzero(~rare):
         # Its smallest propensity, unless a few tiny ones would hide every gap.
         usual = effective[action] / seen.offered[:, action].sum()
         rate = max(batch.propensity[batch.action == action].min(), usual / 4)
-        halves = (x[seen.offered[x, action]] for x in (searched, checked[:CHECKED_ROWS]))
-        first, second = (Rows(seen.raw[x], batch.action[x] == action, forced[x]) for x in halves)
-        regions = _borne_out(list(_regions(layout, first)), layout, second, min(rate, 1))
+        samples = (x[seen.offered[x, action]] for x in (searched, checked, order[: 4 * size]))
+        first, second, both = (
+            Rows(seen.raw[x], batch.action[x] == action, forced[x]) for x in samples
+        )
+        tried = list(_regions(layout, first))
+        regions = _borne_out(tried, layout, second, min(rate, 1))
+        if 2 * sum(x.rows * x.forced for x in regions) > sum(x.rows * x.forced for x in tried):
+            # The features decide what is forced, so the small steps of a slanted edge count too.
+            left = ~np.any([meets(each.where, layout, both.raw) for each in regions], axis=0)
+            rest = Rows(both.raw[left], both.taken[left], both.forced[left])
+            regions += [each for each in _regions(layout, rest) if each.forced]
         gaps += [Gap(log.actions[action], each.where) for each in regions]
     return gaps
 
@@ -75,10 +84,7 @@ def _borne_out(regions: list[Region], layout: Layout, rows: Rows, rate: float) -
             bdtrc(forced - 1, size, usual) if region.forced and hits < size / 10 and forced else 1,
         ]
         sure.append(min(chances) < CHANCE / len(regions))
-    barred = [(x.rows, found) for x, found in zip(regions, sure, strict=True) if x.forced]
-    # Where the features decide what is forced, the small steps of a slanted edge count too.
-    decided = sum(size for size, found in barred if found) > sum(size for size, _ in barred) / 2
-    return [x for x, found in zip(regions, sure, strict=True) if found or (decided and x.forced)]
+    return list(compress(regions, sure))
 
 
 def _regions(layout: Layout, rows: Rows) -> Iterator[Region]:
