@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -11,6 +11,7 @@ from ope.settings.flags import option
 from ope.settings.kinds import ColumnName, Label, Moment, Names, Several, Switch, several
 
 COLUMNS = "Columns"
+KINDS = "Other kinds of log"
 DateOrder = Annotated[str, Meta(pattern=r"^(dmy|mdy)\Z", description="dmy or mdy")]
 
 
@@ -67,6 +68,15 @@ class LogOptions(FileOptions):
         False, "Drop rows with a missing or impossible value, and count them.", COLUMNS
     )
     drop_duplicates: Switch = option(False, "Keep one of each set of identical rows.", COLUMNS)
+    slate: ColumnName | None = option(
+        None, "Rows that share it are the slots of one ranking.", KINDS, "COL"
+    )
+    position: ColumnName | None = option(
+        None, "The row's slot in a ranking. Without --slate, values are per slot.", KINDS, "COL"
+    )
+    propensity_kind: Literal["conditional", "marginal", "joint"] | None = option(
+        None, "Of a ranking's propensities: conditional, marginal or joint.", KINDS, "KIND"
+    )
 
     def label_names(self) -> list[str]:
         """The columns that are named as holding labels, in which 1.10 is not 1.1."""
