@@ -111,6 +111,8 @@ def _metadata(log: Log, names: dict[str, str]) -> dict[str, str]:
     options["time"] = options["time"] or "none"
     if log.has_propensity:
         options["propensity"] = "propensity"
+    if known := log.options.logger_probabilities:
+        options["logger_probabilities"] = [names[column] for column in known]
     if log.features_named:
         options["features"] = [names[column] for column in log.features] or "none"
     notes = [f"Only the rows {log.window} were converted."] if log.window else []

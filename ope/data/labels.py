@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -91,3 +91,13 @@ def _first_cells(keys: Codes, span: int) -> Counts:
             seen[keys[i]], firsts[count] = True, i
             count += 1
     return firsts[:count]
+
+
+def columns_by_label(columns: Sequence[str], known: tuple[str, ...]) -> tuple[str, ...] | None:
+    """A column for each label, by what is left of their names without the common start."""
+    if len(columns) == len(known):
+        for cut in range(min(map(len, columns))):
+            codes = look_up(pl.Series([column[cut:] for column in columns]), known)
+            if sorted(codes) == list(range(len(columns))):
+                return tuple(columns[i] for i in np.argsort(codes))
+    return None

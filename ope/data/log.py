@@ -177,6 +177,10 @@ class Log:
         """Each label's index among the actions, or −1."""
         return look_up(labels, self.actions)
 
+    def refusal(self, batch: Batch, column: str, index: int, problem: str) -> LogError:
+        """Of a cell in one of the batch's rows, with the place where a user finds it."""
+        return self._table.refusal(batch, column, index, problem)
+
     def require_propensity(self) -> None:
         if not self.has_propensity:
             raise LogError(

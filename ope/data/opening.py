@@ -154,9 +154,12 @@ def _role_readings(table: Table, options: LogOptions) -> dict[str, tuple[str, st
         "clock": "the time of day",
         "reward_time": "when the reward became known",
         "available": "the actions on offer",
+        "logger": "which logger made the row",
+        "logger_probability": "never a feature",
         "unit": "rows that share it count as one",
     }
     roles = [*role_columns(options).items(), *(("by", each.column) for each in table.factors)]
+    roles += [("logger_probability", column) for column in options.logger_probabilities or ()]
     roles.reverse()  # a column with two roles shows the first
     return {
         column: ("outcome", f"{own.low:.6g} to {own.high:.6g}; {own.missing:,} missing")

@@ -40,6 +40,7 @@ def make_plan(table: Table, options: LogOptions) -> tuple[FeaturePlan, Batch]:
     schema = table.source.schema
     # The columns of --by stay free, as breaking a result down must not change it.
     taken = {*role_columns(options).values(), *options.outcomes}
+    taken |= {*(options.logger_probabilities or ())}
     free = [column for column in schema if column not in taken]
     families: list[Family] = []
     if options.action_features is not None and not is_none(options.action_features):
@@ -119,6 +120,9 @@ def _named_features(options: LogOptions, columns: list[str], free: list[str]) ->
         named += find_columns([pattern], among, "--features")
     later = dict.fromkeys(options.outcomes, "an outcome")
     later |= {str(options.action): "the action", str(options.reward): "the reward"}
+    later |= dict.fromkeys(options.logger_probabilities or (), "a logger's probability")
+    if options.logger is not None:
+        later[str(options.logger)] = "the logger"
     for column, role in later.items():
         if column in named:
             raise SettingError(

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ope.data.breakdown import EXAMPLE, Factor, find_factors, spell_factors
-from ope.data.names import find_column, quoted, split_patterns, usual_columns, words
+from ope.data.names import find_column, find_columns, quoted, split_patterns, usual_columns, words
 from ope.data.outcomes import check_outcomes, find_outcomes
 from ope.data.scanning import column_runs
 from ope.data.times import DATE_ORDERS, EPOCH_FLOOR, Clock, packs_dates, spells_dates, time_of_day
@@ -21,7 +21,7 @@ from ope.limits import MAX_WEIGHT
 from ope.settings.columns import LogOptions
 from ope.settings.flags import flag_name
 
-OPTIONAL = ("time", "clock", "reward_time", "available", "weight", "unit")
+OPTIONAL = ("time", "clock", "reward_time", "available", "weight", "unit", "logger")
 ROLES = ("action", "reward", "propensity", *OPTIONAL)
 PROPENSITY_WORDS = ("uniform", "estimate")
 
@@ -72,7 +72,9 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
     outcomes = find_outcomes(source.schema, options.outcomes)
     factors = () if is_none(options.by) else find_factors(options.by, columns)
     by = [each.column for each in factors]
-    free = [column for column in columns if column not in (*found.values(), *outcomes, *by)]
+    known = _logger_probabilities(options, [c for c in columns if c not in found.values()])
+    taken = {*found.values(), *outcomes, *by, *(known or ())}
+    free = [column for column in columns if column not in taken]
     # Grouping by a column, such as the date, must not take it from its usual part.
     grouping = [column for column in columns if column in (*by, found.get("unit"))]
     for role in ("action", "reward", "propensity", "time"):
@@ -98,10 +100,22 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
             for column in pool_columns(source.schema, free)
         ]
     options = replace(options, **found, outcomes=outcomes, by=spell_factors(factors, columns))
+    options = replace(options, logger_probabilities=known)
     check_outcomes(options)
     _check(source.schema, role_columns(options))
     _check_factors(source.schema, factors, role_columns(options))
     return options, notes
+
+
+def _logger_probabilities(options: LogOptions, columns: list[str]) -> tuple[str, ...] | None:
+    """A glob such as `p*` passes over the column that is named like the propensity."""
+    named = options.logger_probabilities
+    if named is None or is_none(named):
+        return None
+    usual = usual_columns("propensity", columns) if options.propensity is None else []
+    return tuple(
+        find_columns(named, [c for c in columns if c not in usual], "--logger-probabilities")
+    )
 
 
 def _split_time(source: Source, options: LogOptions) -> LogOptions:

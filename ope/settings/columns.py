@@ -77,10 +77,14 @@ class LogOptions(FileOptions):
     propensity_kind: Literal["conditional", "marginal", "joint"] | None = option(
         None, "Of a ranking's propensities: conditional, marginal or joint.", KINDS, "KIND"
     )
+    logger: ColumnName | None = option(None, "Which logger made the row.", KINDS, "COL")
+    logger_probabilities: Names | None = option(
+        None, "Columns of the logger's probability of every action. Never features.", KINDS, "GLOB"
+    )
 
     def label_names(self) -> list[str]:
         """The columns that are named as holding labels, in which 1.10 is not 1.1."""
-        given = self.action, self.unit, *several(self.by), self.available
+        given = self.action, self.unit, self.logger, *several(self.by), self.available
         named = [str(x) for x in given if x is not None]
         for policy in (*getattr(self, "policies", ()), getattr(self, "benchmark", "")):
             spec = policy if isinstance(policy, str) else getattr(policy, "spec", "")

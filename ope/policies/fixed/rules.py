@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ope.data import Batch, Log
+from ope.data.labels import columns_by_label
 from ope.errors import PolicyError, listing, suggestion
 from ope.numerics.arrays import Codes, Floats
 from ope.policies.base import Policy, register
@@ -105,10 +106,8 @@ class Column(FixedPolicy):
                 f"{self.title} matches {len(columns)} columns ({listing(columns)}), and the log "
                 f"has {len(log.actions)} actions ({listing(log.actions)}). Give one column each."
             )
-        for cut in range(min(map(len, columns))):
-            codes = log.action_codes(pl.Series([column[cut:] for column in columns]))
-            if sorted(codes) == list(range(len(columns))):
-                return tuple(columns[i] for i in np.argsort(codes))
+        if matched := columns_by_label(columns, log.actions):
+            return matched
         raise PolicyError(
             f"{self.title}: cannot tell which action each of {listing(columns)} is for. End each "
             f"name with its action, as in p_{log.actions[0]}."
