@@ -95,8 +95,10 @@ def _names(log: Log) -> dict[str, str]:
 def _frames(log: Log, names: dict[str, str]) -> Iterator[pl.DataFrame]:
     labels = pl.Series("action", log.actions, pl.String)
     for batch in log.batches(columns=log.schema.names()):
-        columns = [labels.gather(batch.action), pl.Series(_role_name(log, "reward"), batch.reward)]
-        columns += [pl.Series("propensity", batch.propensity)] * log.has_propensity
+        action = pl.Series("action", batch.amount) if log.axis else labels.gather(batch.action)
+        propensity = batch.propensity / log.axis.width if log.axis else batch.propensity
+        columns = [action, pl.Series(_role_name(log, "reward"), batch.reward)]
+        columns += [pl.Series("propensity", propensity)] * log.has_propensity
         decoded = {column.name for column in columns}
         rest = {old: new for old, new in names.items() if new not in decoded}
         columns += [batch.cells(old).alias(new) for old, new in rest.items()]
@@ -109,6 +111,9 @@ def _metadata(log: Log, names: dict[str, str]) -> dict[str, str]:
     factors = [Factor(names[column], bins) for column, bins in log.factors]
     options["by"] = spell_factors(factors, list(names.values()))
     options["time"] = options["time"] or "none"
+    options["continuous"] = log.options.continuous or None
+    if log.axis:
+        options["action_range"] = log.axis.low, log.axis.high
     if log.has_propensity:
         options["propensity"] = "propensity"
     if known := log.options.logger_probabilities:

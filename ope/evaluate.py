@@ -19,6 +19,7 @@ from ope.errors import LimitError
 from ope.report.document import Document, build_document
 from ope.report.outputs import check_outputs, deliver
 from ope.report.report import Report
+from ope.runs.continuous import response
 from ope.runs.deployment import at_full_length, extrapolate, fits_budget
 from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
@@ -72,6 +73,7 @@ def assess(
     reach = check_reach(plan, deployed=deployment is not None)
     bounded = bound_confounding(question, plan, workers, board, caveats + main.caveats)
     findings = Findings(main, deployment, extrapolated, question, gate, caveats + reach, bounded)
+    findings = findings._replace(response=response(plan, workers))
     document = build_document(request.source, log, findings)
     document["log"]["notes"] += notes
     return document

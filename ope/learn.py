@@ -29,6 +29,7 @@ from ope.report.learning import verdict_on
 from ope.report.outputs import check_outputs, deliver
 from ope.report.provenance import command_for
 from ope.report.report import Report
+from ope.runs.continuous import require_discrete
 from ope.runs.request import Request
 from ope.runs.workers import Threads, workers_for
 from ope.settings.flags import flag_name
@@ -54,6 +55,7 @@ def learn(source: Any = None, model: Any = None, **options: Any) -> LearnedPolic
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(source, settings, settings.seed) as opened,
     ):
+        require_discrete(opened, "ope learn")
         if opened.options.propensity != "estimate":
             opened.require_propensity()
         require_few_actions(opened)

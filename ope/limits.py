@@ -3,6 +3,7 @@
 MAX_LINE_BYTES = 200 * 2**20  # pandas writes a whole JSON document on one line
 MAX_COLUMNS = 16_384  # as many as a spreadsheet holds
 MAX_ACTIONS = 20_000
+MAX_BINS = 1_000  # of a continuous action
 MAX_FEATURES = 2_000  # numbers per row, after categories are encoded
 MAX_REPLICATES = 1_024
 MAX_POLICIES = 256

@@ -16,6 +16,7 @@ from ope.report.document import SCHEMA_VERSION, describe_warnings, plain
 from ope.report.outputs import inputs_of
 from ope.report.plans import Plan
 from ope.report.provenance import command_for, describe_log
+from ope.runs.continuous import require_discrete
 from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
 from ope.runs.request import Request
@@ -45,6 +46,7 @@ def plan(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(source, settings, settings.seed) as opened,
     ):
+        require_discrete(opened, "ope plan")
         if opened.options.propensity != "estimate":
             opened.require_propensity()
         log, survey, caveats = examine(opened, settings, learners=False)

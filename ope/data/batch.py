@@ -32,6 +32,7 @@ class Batch:
     weight: Floats | None = None
     time: Floats | None = None  # seconds since 1970, or the column's own numbers
     reward_time: Floats | None = None  # NaN where the log gives none
+    amount: Floats | None = None  # a continuous action as it was logged; `action` is then its bin
     segment: Codes | None = None
     outcomes: Floats | None = None  # rows × outcomes; NaN where missing
     available: Mask | None = None  # rows × actions

@@ -1,6 +1,7 @@
 """The source's role columns become the log's own, with fixed names and types.
 
 action, group               Int32; −1 where the cell is missing
+amount                      Float64; a continuous action
 reward, propensity, weight  Float64; NaN where the cell is no number
 time, reward_time           Float64; the latter is null where it is blank
 available                   List(Int32)
@@ -15,6 +16,7 @@ import polars as pl
 
 from ope.data.available import count_offers, find_separator, read_lists
 from ope.data.batch import GROUPS
+from ope.data.continuous import pointer
 from ope.data.hashing import spread_labels
 from ope.data.labels import label_codes
 from ope.data.masks import find_mask, read_masks
@@ -40,6 +42,7 @@ class RoleColumns:
     mask: tuple[str, ...] | None  # the action at each place, if they are given as a mask
     uniform: bool
     seed: int
+    continuous: bool = False
     actions: dict[str, int] = field(default_factory=dict)
 
     @classmethod
@@ -56,7 +59,15 @@ class RoleColumns:
         if "available" in names:
             separator = find_separator(column_runs(source, names["available"]))
             mask = find_mask(source, names["action"], names["available"], separator)
-        return cls(names, clocks, separator, mask, options.propensity == "uniform", seed)
+        return cls(
+            names,
+            clocks,
+            separator,
+            mask,
+            options.propensity == "uniform",
+            seed,
+            options.continuous,
+        )
 
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Every row, valid or not. Beside `available`, `on_offer` says if it holds the action.
@@ -64,7 +75,11 @@ class RoleColumns:
         `clock` is there to be checked: `time` has it already.
         """
         series = {role: cells(frame, column) for role, column in self.names.items()}
-        own: dict[str, Any] = {"action": self._action_codes(series["action"], "action")}
+        own: dict[str, Any] = {}
+        if self.continuous:  # its bins are known only once every row has been seen
+            own |= {"action": np.zeros(len(frame), np.int32), "amount": numbers(series["action"])}
+        else:
+            own["action"] = self._action_codes(series["action"], "action")
         for role in ("reward", "propensity", "weight"):
             if role in series:
                 own[role] = numbers(series[role])
@@ -106,5 +121,6 @@ class RoleColumns:
                 f"Column '{self.names[role]}' holds more than {MAX_ACTIONS:,} different "
                 f"actions, which is the limit. If it is an id of users or rows, name the right "
                 f"column with --{role}; otherwise group the actions first, with --sql."
+                + pointer(self.actions)
             )
         return codes

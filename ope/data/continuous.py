@@ -25,6 +25,7 @@ from ope.settings.flags import flag_name
 BINS = 20  # unless --bins is given
 MANY_DECIMALS = 1000  # different actions
 _FOR_LABELS = ("propensity_of", "available", "action_table", "action_features")
+_OTHER_KINDS = ("slate", "position", "propensity_kind", "logger", "logger_probabilities")
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Axis:
 
 def check_options(options: LogOptions) -> None:
     """Of resolved options, as a converted log brings its own."""
-    wrong = _FOR_LABELS if options.continuous else ("action_range", "bins")
+    wrong = (*_FOR_LABELS, *_OTHER_KINDS) if options.continuous else ("action_range", "bins")
     for key in wrong:
         if getattr(options, key) is None:
             continue
@@ -93,7 +94,8 @@ def rules_for(options: LogOptions) -> list[Rule]:
     own = [Rule("action", "a continuous action must be a finite number", amount.is_finite())]
     if options.action_range:
         text = "--action-range is {:.15g} to {:.15g}".format(*options.action_range)
-        own.append(Rule("action", text, amount.is_between(*options.action_range)))
+        remedy = "Widen the range, correct such rows, or leave them out with --drop-invalid."
+        own.append(Rule("action", text, amount.is_between(*options.action_range), remedy))
     positive = density.is_between(1 / MAX_WEIGHT, sys.float_info.max)
     own.append(Rule("propensity", "a density must be a finite number above 0", positive))
     return own + [rule for rule in RULES if rule.role not in ("action", "propensity")]

@@ -10,6 +10,7 @@ import polars as pl
 
 from ope.data.batch import Batch
 from ope.data.breakdown import Factor
+from ope.data.continuous import Axis
 from ope.data.features import Context, Encoding, Features
 from ope.data.labels import look_up
 from ope.data.names import find_columns
@@ -83,6 +84,11 @@ class Log:
     @property
     def schema(self) -> pl.Schema:
         return self._table.source.schema
+
+    @property
+    def axis(self) -> Axis | None:
+        """Of a continuous action, whose bins are then the `actions`."""
+        return self._table.axis
 
     @property
     def seed(self) -> int:
@@ -182,6 +188,12 @@ class Log:
         return self._table.refusal(batch, column, index, problem)
 
     def require_propensity(self) -> None:
+        if self.axis and not self.has_propensity:
+            raise LogError(
+                f"{self.name} has no propensities: the logger's density at each row's action. They "
+                "are never assumed. Pass --propensity COLUMN, --propensity uniform if the whole "
+                "range was equally likely, or --propensity estimate to fit them."
+            )
         if not self.has_propensity:
             raise LogError(
                 f"{self.name} has no propensities: the probability with which the logger chose "
@@ -260,7 +272,7 @@ class Log:
             raise LogError(
                 f"{self.name} has too few rows, or units, to be split. Use a longer log."
             )
-        return replace(self, rows=rows, min_propensity=float(least))
+        return replace(self, rows=rows, min_propensity=float(np.minimum(least, 1)))
 
     def _positions(self, ranks: Counts) -> Counts:
         """Where in the table this view's rows of these ranks are."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ope.data.action_table import ActionTable, read_action_table
+from ope.data.continuous import MANY_DECIMALS, check_options, pointer
 from ope.data.features import FeatureCache, Features
 from ope.data.labels import spellings
 from ope.data.log import Log
@@ -38,6 +39,7 @@ def open_log(
     with ExitStack() as on_failure:
         source = on_failure.enter_context(closing(open_source(source, options, is_row)))
         options, notes = resolve(source, options)
+        check_options(options)
         rows = source.rows
         options, window = cut_to_window(source, options)
         if window:
@@ -66,6 +68,7 @@ def _check_whole(table: Table, options: LogOptions) -> None:
         raise LimitError(
             f"Column '{options.action}' has {len(table.actions):,} different values in "
             f"{table.rows:,} rows, so it looks like an id. Name the action with --action."
+            + pointer(table.actions)
         )
     for column, own in zip(options.outcomes, table.outcomes, strict=True):
         if own.missing == table.rows:
@@ -96,7 +99,11 @@ def _log(table: Table, options: LogOptions, window: str | None, notes: list[str]
     if options.drop_duplicates:
         notes.append(f"{table.duplicates:,} row(s) were dropped as copies of an earlier row.")
     notes += _alike("actions", table.actions) + _alike("segments", table.segments)
+    if len(table.actions) >= MANY_DECIMALS and not table.axis and (hint := pointer(table.actions)):
+        notes.append(f"Each of {len(table.actions):,} numbers is an action of its own.{hint}")
     least = float(np.fmin(ranges.low["propensity"], table.constant_propensity))
+    if table.axis and least < np.inf:  # replay can accept no more than every row
+        least = min(least * (table.axis.width if "propensity" in role_columns(options) else 1), 1)
     return Log(
         name=table.source.name,
         rows=table.rows,
@@ -158,6 +165,9 @@ def _role_readings(table: Table, options: LogOptions) -> dict[str, tuple[str, st
         "logger_probability": "never a feature",
         "unit": "rows that share it count as one",
     }
+    if axis := table.axis:
+        details["action"] = f"a number from {axis.low:.6g} to {axis.high:.6g}"
+        details["propensity"] = f"a density, {details['propensity']}"
     roles = [*role_columns(options).items(), *(("by", each.column) for each in table.factors)]
     roles += [("logger_probability", column) for column in options.logger_probabilities or ()]
     roles.reverse()  # a column with two roles shows the first

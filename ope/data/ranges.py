@@ -6,7 +6,7 @@ from typing import Self, cast
 
 import polars as pl
 
-NUMBERS = ("reward", "propensity", "weight", "time")
+NUMBERS = ("reward", "propensity", "weight", "time", "amount")
 
 
 @dataclass(frozen=True)

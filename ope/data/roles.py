@@ -62,7 +62,7 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
         if value is None:
             continue
         if role == "propensity":
-            found[role] = _propensity(value, columns)
+            found[role] = _propensity(value, columns, options.continuous)
         elif role in OPTIONAL and is_none(value):
             found[role] = None
         else:
@@ -189,7 +189,7 @@ def _finest(source: Source, times: list[str]) -> list[str]:
     return rest if dated or np.nanmedian(numbers(series)) >= EPOCH_FLOOR else times
 
 
-def _propensity(value: str | float, columns: list[str]) -> str | float:
+def _propensity(value: str | float, columns: list[str], density: bool) -> str | float:
     text = str(value).strip()
     if text.casefold() in PROPENSITY_WORDS:
         return text.casefold()
@@ -203,7 +203,9 @@ def _propensity(value: str | float, columns: list[str]) -> str | float:
                 value, columns, "--propensity: a column, number, uniform or estimate"
             )
         number = np.nan
-    if not 1 / MAX_WEIGHT <= number <= 1:
+    if density and not 1 / MAX_WEIGHT <= number <= MAX_WEIGHT:
+        raise SettingError(f"--propensity {text} is no density. Give a number above 0.")
+    if not (density or 1 / MAX_WEIGHT <= number <= 1):
         raise SettingError(f"--propensity {text} is no probability. Give a number in (0, 1].")
     return number
 

@@ -12,6 +12,7 @@ from ope.data.available import as_lists, as_mask
 from ope.data.batch import GROUPS, Batch
 from ope.data.breakdown import find_factors
 from ope.data.columns import RoleColumns
+from ope.data.continuous import Axis, rules_for
 from ope.data.copies import find_copies
 from ope.data.hashing import spread
 from ope.data.names import natural_key
@@ -72,11 +73,15 @@ class Table:
         if self._treated is not None and self.rows:
             self._treated.require_among(self.actions)
         self.first_seen = self._action_index[met]
+        self.axis = Axis.of(options, self.ranges) if options.continuous else None
+        if self.axis:
+            self.actions = self.axis.labels
+            self.first_seen = np.arange(self.axis.bins, dtype=np.int32)
         self.segments, self._segment_index = self._segments.in_order()
         self.mask_bytes = 0 if options.available is None else len(self.actions)
         self.constant_propensity = np.nan
         if isinstance(options.propensity, float) and self._treated is None:
-            self.constant_propensity = options.propensity
+            self.constant_propensity = options.propensity * (self.axis.width if self.axis else 1)
         elif options.propensity == "uniform" and options.available is None and self.actions:
             self.constant_propensity = 1 / len(self.actions)
 
@@ -178,6 +183,7 @@ class Table:
         """A part's valid rows, and all its rows as the source has them."""
         source, names, start = self.source, self._columns.names, part * self._part_rows
         labelled = [names["action"], *(column for column, bins in self.factors if not bins)]
+        labelled = labelled[self._options.continuous :]
         others = [*self._options.outcomes, *(each.column for each in self.factors)]
         plan = select(source, [*names.values(), *others], labelled)
         raw = source.collect(plan.slice(start, self._part_rows))
@@ -190,7 +196,7 @@ class Table:
             typed = self._treated.as_logged(typed, self._columns.actions)
             if dropped is None:
                 self._treated.require_possible(typed, self._columns.actions, source, start)
-        rows = valid_rows(typed, raw, names, source, start, dropped)
+        rows = valid_rows(typed, raw, names, source, start, dropped, rules_for(self._options))
         if self._copies is None:
             return rows, raw
         rows = rows if "offset" in rows else rows.with_row_index("offset")
@@ -231,6 +237,10 @@ class Table:
         arrays = {name: column.to_numpy() for name, column in columns.items()}
         row = self.rows - 1 - positions if self.ranges.newest_first else positions
         arrays["action"] = take_codes(self._action_index, arrays["action"])
+        if self.axis:
+            arrays["action"] = self.axis.bin_of(arrays["amount"])
+            if "propensity" in arrays:
+                arrays["propensity"] = arrays["propensity"] * self.axis.width
         if "segment" in arrays:
             arrays["segment"] = take_codes(self._segment_index, arrays["segment"])
         if "weight" in arrays:  # only their ratios mean anything, so they are made to average 1

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Rule(NamedTuple):
     role: str
     text: str
     holds: pl.Expr  # over the log's own columns
+    remedy: str = ""  # where it is not the role's usual one
 
 
 RULES = [
@@ -69,13 +71,14 @@ def valid_rows(
     source: Source,
     start: int,
     dropped: Dropped | None,
+    every: Sequence[Rule] = RULES,
 ) -> pl.DataFrame:
     """The rows that keep the rules. The others are counted in `dropped`, or without it refused.
 
     `raw` has the same rows as the source has them, from its row `start`, and `names` their roles.
     Where rows are dropped, the column `offset` gives the place of each that is left.
     """
-    rules = [rule for rule in RULES if rule.role in names]
+    rules = [rule for rule in every if rule.role in names]
     kept = typed.select(rule.holds.alias(str(index)) for index, rule in enumerate(rules))
     broken = [(rule, ~holds) for rule, holds in zip(rules, kept, strict=True) if not holds.all()]
     if not broken:
@@ -93,7 +96,7 @@ def valid_rows(
             f"but {_wording(rule, typed, row)}{action}"
         )
         if dropped is None:
-            remedy = _remedy(rule.role, value, rows)
+            remedy = rule.remedy or _remedy(rule.role, value, rows)
             if value is None and (unsaved := unsaved_formulas(names[rule.role])) in source.notes:
                 remedy = unsaved
             elif source.is_last(start + row):
@@ -147,5 +150,8 @@ def _convention(role: str, value: object) -> str:
     if role == "reward" and blank(pl.Series([value]))[0]:
         return "If such a cell means no reward, make it 0: in --sql, use coalesce(column, 0)."
     if role == "propensity" and isinstance(value, int | float) and 1 < value <= 100:
-        return "If they are percentages, divide them by 100, in the log or with --sql."
+        return (
+            "If they are percentages, divide them by 100, in the log or with --sql. If they are "
+            "densities, add --continuous."
+        )
     return f"Name another column with {flag_name(role)}, or translate this one's values with --sql."

@@ -10,6 +10,7 @@ from ope.decisions.verdict import Verdict, judge
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.replays import check_results
 from ope.inference.scoreboard import Scoreboard
+from ope.inference.summary import Totals
 from ope.runs.passes import outcome_boards
 from ope.runs.plan import Plan
 
@@ -40,6 +41,7 @@ class Findings(NamedTuple):
     gate: Gate | None
     caveats: list[Caveat]  # that concern no one horizon
     sensitivity: list[Sensitivity]
+    response: Totals | None = None  # of always playing each bin of a continuous action
 
     def warnings(self) -> list[Caveat]:
         """Each once, and marked where it concerns one answer of two."""

@@ -61,9 +61,10 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     dependent = copies + describe_clusters(log, clustered)
     surveyed = survey(log)
     mismatch = [] if dependent else check_propensities(*_supported(log, surveyed))
-    misread = [] if dependent else check_reading(log, otherwise_wrong=bool(mismatch))
+    misread = [] if dependent or log.axis else check_reading(log, otherwise_wrong=bool(mismatch))
     caveats += dependent + (misread or mismatch)
-    weighable = not (dependent or misread)
+    # Weights balance a feature only if every action had a chance in every context.
+    weighable = not (dependent or misread or log.axis)
     log, suspects = screen_features(log, weighable, [each.column for each in clustered])
     late, drift = _over_time(log, surveyed, order, ADAPTIVE in settings.estimators, bool(clustered))
     if drift and settings.extrapolate:

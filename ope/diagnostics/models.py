@@ -17,7 +17,10 @@ def check_models(log: Log, policies: Iterable[object]) -> list[Caveat]:
     return [
         Caveat("reward-classifier", message, policy.title)
         for policy in policies
-        if isinstance(policy, Model) and (likeness := policy.likeness(log)) and likeness.partial
+        if isinstance(policy, Model)
+        and not log.axis
+        and (likeness := policy.likeness(log))
+        and likeness.partial
     ]
 
 

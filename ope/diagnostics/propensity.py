@@ -45,6 +45,8 @@ def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
         used = survey.offered.any(axis=1)
         residuals = survey.clusters["w"][used] - ratio(weights, offered) * survey.offered[used]
         variance, freedom = by_unit(variance, residuals), int(used.sum()) - 1
+    if log.axis:
+        return _check_densities(log, weights, offered, variance, freedom)
     each = scores(_beyond_rounding(weights, offered), variance, freedom)
 
     # With many actions, only their sum shows a common error. An action is known only if it was
@@ -66,6 +68,23 @@ def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
         "as they imply, so the estimates are biased. Check that they are the chance of the logged "
         f"action, that the logger explored and that no rows were filtered out{pools}. Failing "
         "that, use --propensity estimate."
+    )
+    return [Caveat("propensity-mismatch", message, undermines=True)]
+
+
+def _check_densities(
+    log: Log, weights: Floats, offered: Floats, variance: Floats, freedom: int | None
+) -> list[Caveat]:
+    """Only an excess is a fault: few loggers try the whole range in every context."""
+    each = scores(_beyond_rounding(np.maximum(weights, offered), offered), variance, freedom)
+    if chance_of_largest(each) >= FALSE_ALARMS:
+        return []
+    worst = int(np.nanargmax(each))
+    message = (
+        f"The densities do not fit the log: actions from {log.actions[worst]} were logged "
+        f"{weights[worst] / offered[worst]:.2f} times as often as they imply, so the estimates are "
+        "biased. Check that they are per unit of the action, and that no action was rounded or "
+        "capped after it was drawn. Failing that, use --propensity estimate."
     )
     return [Caveat("propensity-mismatch", message, undermines=True)]
 
@@ -104,9 +123,13 @@ def _beyond_rounding(weights: Floats, offered: Floats) -> Floats:
 
 def describe_estimate(fit: "PropensityFit", bounded: bool = False) -> list[Caveat]:
     """`bounded` is whether --sensitivity was given."""
-    hint = "" if bounded else "; --sensitivity 1.5 shows what a hidden cause could change"
+    hint = (
+        ""
+        if bounded or fit.continuous
+        else "; --sensitivity 1.5 shows what a hidden cause could change"
+    )
     message = f"The propensities are estimates ({fit.description}){hint}. "
-    deterministic, provided = fit.ruled_out > RULED_OUT, None
+    deterministic, provided = fit.ruled_out > RULED_OUT and not fit.continuous, None
     if deterministic:
         message += (
             f"The logger looks deterministic: it all but rules out {fit.ruled_out:.0%} of the "
@@ -118,9 +141,9 @@ def describe_estimate(fit: "PropensityFit", bounded: bool = False) -> list[Cavea
             provided = "actions earn as the model guesses where the logger never took them"
             message += (
                 "Some actions were all but never taken at some times or in some contexts, and "
-                "the log cannot say what they earn there; if they were not on offer, pass "
-                "--available. "
+                "the log cannot say what they earn there"
             )
+            message += ". " if fit.continuous else "; if they were not on offer, pass --available. "
         message += (
             f"If the logger went by anything but {fit.inputs}, the values are biased, and the "
             "intervals do not allow for it. Record the true propensities if you can."

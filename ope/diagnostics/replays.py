@@ -22,7 +22,7 @@ SHORT = 10  # rows for each step of exact replay
 def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
     log = plan.job.log
     caveats = check_unit_count(log, board)
-    caveats += [each for entry in board.entries for each in check_unlogged(entry)]
+    caveats += [each for entry in board.entries for each in check_unlogged(entry, bool(log.axis))]
     if not log.has_propensity:
         message = (
             "Without propensities every value comes from the reward model, and learners ran in "

@@ -95,7 +95,7 @@ def check_support(entry: Entry, board: Scoreboard) -> list[Caveat]:
     return [Caveat("low-support", message, entry.title, undermines=True)]
 
 
-def check_unlogged(entry: Entry) -> list[Caveat]:
+def check_unlogged(entry: Entry, continuous: bool = False) -> list[Caveat]:
     if not entry.unlogged:
         return []
     outcome = "its interval allows any reward for those"
@@ -105,6 +105,12 @@ def check_unlogged(entry: Entry) -> list[Caveat]:
         f"{_share(entry.unlogged)} of its choices are actions that the log never has, so "
         f"{outcome}. Check the labels, or log those actions."
     )
+    if continuous:
+        message = (
+            f"About {_share(min(entry.unlogged, 1))} of its choices are far from any action that "
+            f"was logged in such a context, so {outcome}. Keep its actions among those that the "
+            "logger tried, and check --bandwidth and that the densities are not too high."
+        )
     return [Caveat("no-support", message, entry.title, undermines=entry.withheld)]
 
 

@@ -41,6 +41,13 @@ class Entry:
         0.0  # variance that its sums do not show, on an outcome that it did not learn from
     )
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    bandwidth: float | None = None  # of the kernel that smooths its continuous action
+    inflation: float = 0.0  # the share of variance that is added for a choice made on these rows
+
+    def unseen(self, estimate: Estimate) -> Numbers:
+        """All the variance that the estimate's sums do not show."""
+        chosen = self.inflation * estimate.row_variance if self.inflation else 0.0
+        return estimate.hidden + self.luck + chosen
 
     @property
     def title(self) -> str:
@@ -150,7 +157,7 @@ class Scoreboard:
                     estimate, below=estimate.below + reach, above=estimate.above + reach
                 )
             self._known[key] = replace(
-                estimate, hidden=estimate.hidden + entry.luck, withheld=entry.withheld
+                estimate, hidden=entry.unseen(estimate), withheld=entry.withheld
             )
         return self._known[key]
 
@@ -179,7 +186,7 @@ class Scoreboard:
             self._of(entry, self.lead),
         )
         rise, fall = np.maximum(part.rise, whole.rise), np.maximum(part.fall, whole.fall)
-        part = replace(part, rise=rise, fall=fall, hidden=part.hidden + entry.luck)
+        part = replace(part, rise=rise, fall=fall, hidden=entry.unseen(part))
         return allow_roughly(replace(part, withheld=whole.withheld))
 
     @property

@@ -21,6 +21,7 @@ FIELDS = {"options": dict, "notes": list, "action_table": str}
 OPTIONS = (
     *("action", "reward", "cost", "propensity", "time", "clock", "date_order", "reward_time"),
     *("weight", "available", "unit", "by", "features", "action_features"),
+    *("continuous", "action_range", "bins"),
     *("logger", "logger_probabilities"),
 )
 

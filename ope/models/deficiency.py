@@ -28,6 +28,8 @@ class Deficiency(NamedTuple):
         return cls(max(1 - (len(log.actions) - 1) * least, least) + ROUNDING if least else 1.0)
 
     def rows(self, batch: Batch) -> Mask:
+        if batch.amount is not None:  # a density says nothing of the other actions
+            return np.zeros(len(batch), dtype=bool)
         found = np.empty(len(batch), dtype=bool)
         _mark(self, read_only(batch.propensity), found)
         if batch.available is not None and found.any():

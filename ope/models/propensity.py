@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ope.data import FOLDS, Batch, Log
+from ope.data.continuous import BINS, Axis
 from ope.errors import LogError, SettingError
 from ope.models.logger_models import Classifier, Observations, Odds, PiecewiseOdds, normalised
 from ope.numerics.arrays import Codes, Floats, Mask
@@ -25,6 +26,7 @@ class PropensityFit:
     description: str  # of the model that was chosen
     inputs: str  # what the models were allowed to see
     ruled_out: float  # of the alternatives to a row's action: 0 for chance, 1 for a rule
+    continuous: bool = False  # a logger that explores near its usual number then rules out most
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Observer:
     cuts: Floats  # between the ticks
     center: Floats
     scale: Floats
+    axis: Axis | None = None  # a continuous action's density is a histogram over these bins
 
     def __call__(self, batch: Batch) -> Observations:
         rows = len(batch)
@@ -45,11 +48,12 @@ class Observer:
             context = batch.context
             if batch.action_features is not None:
                 context = np.hstack([context, batch.action_features.reshape(rows, -1)])
+        action = self.axis.bin_of(cast(Floats, batch.amount)) if self.axis else batch.action
         return Observations(
             np.searchsorted(self.cuts, time, side="right"),
             (context - self.center) / self.scale,
             np.ones((rows, self.n_actions), bool) if batch.available is None else batch.available,
-            batch.action.astype(np.int64),
+            action.astype(np.int64),
             np.ones(rows) if batch.weight is None else batch.weight,
         )
 
@@ -91,10 +95,12 @@ class CrossFitted:
 class Propensities:
     observe: Observer
     model: CrossFitted
+    stretch: float = 1.0  # the model's bins in one of the log's, if the action is continuous
 
     def __call__(self, batch: Batch) -> Floats:
-        probabilities = self.model.probabilities(self.observe(batch), batch.group % FOLDS)
-        return probabilities[np.arange(len(batch)), batch.action]
+        rows = self.observe(batch)
+        probabilities = self.model.probabilities(rows, batch.group % FOLDS)
+        return probabilities[np.arange(len(batch)), rows.action] * self.stretch
 
 
 class Candidate(NamedTuple):
@@ -164,12 +170,16 @@ def estimate_propensities(log: Log, seed: int) -> tuple[Log, PropensityFit]:
         if len(sample) < log.rows and (recounted := _recount(log, observe, model)):
             description, model = description.replace("equal", "fixed"), recounted
     seen = ["the named features"] * bool(rows.context.shape[1]) + ["the time"] * log.timed
-    fit = PropensityFit(description, " and ".join(seen) or "chance", chosen.ruled_out)
-    return log.with_propensity(Propensities(observe, model), contextual), fit
+    fit = PropensityFit(
+        description, " and ".join(seen) or "chance", chosen.ruled_out, bool(log.axis)
+    )
+    stretch = observe.n_actions / len(log.actions)
+    return log.with_propensity(Propensities(observe, model, stretch), contextual), fit
 
 
 def _sample(log: Log) -> tuple[Observer, Batch]:
-    encoding, count = log.encoding, len(log.actions)
+    axis = log.axis and replace(log.axis, bins=BINS)
+    encoding, count = log.encoding, axis.bins if axis else len(log.actions)
     center = np.concatenate([encoding.center, np.tile(encoding.action_center, count)])
     scale = np.concatenate([encoding.scale, np.tile(encoding.action_scale, count)])
     size = min(SAMPLE_ROWS, max(FOLDS * 40, SAMPLE_CELLS // max(count, len(center))))
@@ -177,7 +187,7 @@ def _sample(log: Log) -> tuple[Observer, Batch]:
     cuts = np.zeros(0)
     if sample.time is not None:
         cuts = np.unique(np.sort(sample.time)[np.arange(TICKS) * len(sample) // TICKS])[1:]
-    return Observer(count, cuts, center, scale), sample
+    return Observer(count, cuts, center, scale, axis), sample
 
 
 def _add_candidates(selection: ModelSelection, seed: int) -> None:

@@ -19,6 +19,7 @@ from ope.inference.scoreboard import Entry, Scoreboard
 from ope.models.reward import has_named_features
 from ope.report.effects import difference, effects, lift, named, outcomes, segments
 from ope.report.provenance import command_for, describe_log, describe_settings, describe_support
+from ope.report.response import describe_response
 from ope.runs.plan import Plan
 from ope.runs.splits import sample_rows
 
@@ -101,6 +102,7 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
             for method, (low, high) in entry.bounds.items()
         ],
         "curves": [_curve(log, board, entry) for entry in entries],
+        "response": describe_response(log, board, findings.response),
         "support": describe_support(plan.job.log, plan.survey),
         "tuning": [],
         "learning": None,
@@ -175,6 +177,7 @@ def _policy(entry: Entry) -> Document:
         "name": policy.name,
         "parameters": parameters,
         "learns": entry.learns,
+        "bandwidth": entry.bandwidth,
     }
 
 

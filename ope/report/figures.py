@@ -18,6 +18,7 @@ from ope.report import (
     gain_chart,
     horizons,
     lifts,
+    response_chart,
     support_chart,
 )
 from ope.report.drawing import STYLE
@@ -43,7 +44,8 @@ CHARTS = {
 }
 LIFTS = Chart("Lifts by outcome and segment", forest.forest)  # unasked, only if it adds something
 GAIN = Chart("Gain against spend", gain_chart.gain)  # only of a policy that was learnt with costs
-NAMED = CHARTS | {"lifts": LIFTS, "gain": GAIN}
+RESPONSE = Chart("Value against action", response_chart.response)  # only with --continuous
+NAMED = CHARTS | {"response": RESPONSE, "lifts": LIFTS, "gain": GAIN}
 
 
 class _Figure(Figure):
@@ -72,7 +74,10 @@ def figure(
     has_gain = bool((document.get("learning") or {}).get("gain_curve"))
     if "gain" in names and not has_gain:
         raise SettingError("The plot 'gain' is of a policy that ope learn made with --action-cost.")
-    usual = [*["gain"] * has_gain, *CHARTS]
+    has_response = bool(document.get("response"))
+    if "response" in names and not has_response:
+        raise SettingError("The plot 'response' is of a log that was read with --continuous.")
+    usual = [*["gain"] * has_gain, *["response"] * has_response, *CHARTS]
     charts = [(NAMED[name], shown) for name in names or usual if name != "lifts"]
     if not (names or replay) and horizons.has_two(document) and horizons.has_learners(document):
         charts += [(CHARTS[name], horizons.top_level(document)) for name in ("values", "regret")]
@@ -95,6 +100,7 @@ def figure(
             if chart in (
                 CHARTS["support"],
                 GAIN,
+                RESPONSE,
             ):  # it is of the log, whatever the policies and horizon
                 lines = [chart.title * titled]
             if lines := [line for line in lines if line]:

@@ -24,7 +24,7 @@ def fragment(document: Row) -> str:
 
 
 def _render(template: str, document: Row) -> str:
-    places = ["lifts", "gain", *figures.CHARTS]
+    places = ["lifts", "gain", "response", *figures.CHARTS]
 
     def chart(*names: str, kind: str = "svg", **layout: Any) -> str:
         advance("Drawing", places.index(names[0]) / len(places))

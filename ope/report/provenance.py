@@ -28,6 +28,7 @@ def describe_log(log: Log) -> dict[str, Any]:
         "dropped": log.dropped,
         "window": log.window,
         "actions": log.actions,
+        "action_range": log.axis and (log.axis.low, log.axis.high),
         "features": log.features,
         "features_guessed": not log.features_named,
         "action_features": log.action_feature_columns,
@@ -50,7 +51,7 @@ def describe_support(log: Log, survey: Survey) -> dict[str, Any]:
     weights = None
     if log.has_propensity:
         edges = np.geomspace(1, max(1 / log.min_propensity, 2) * 1.001, WEIGHT_BINS + 1)
-        counts, _ = np.histogram(1 / log.sample(2**14).propensity, edges)
+        counts, _ = np.histogram(np.maximum(1 / log.sample(2**14).propensity, 1), edges)
         weights = {"edges": edges, "shares": counts / counts.sum()}
     return {"largest_weight": 1 / log.min_propensity, "weights": weights, "actions": actions}
 

@@ -1,4 +1,4 @@
-"""What a report says of a continuous action: value against action, and each bandwidth."""
+"""Value against a continuous action, as the document holds it."""
 
 from typing import Any
 
@@ -26,14 +26,3 @@ def describe_response(log: Log, board: Scoreboard, totals: Totals | None) -> lis
         "value_high": np.asarray(high),
     }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def smoothing_note(document: dict[str, Any]) -> list[str]:
-    widths = {x["policy"]: x["bandwidth"] for x in document["policies"] if x.get("bandwidth")}
-    if not widths:
-        return []
-    each = "; ".join(f"±{width:g} for {policy}" for policy, width in widths.items())
-    return [
-        "Values are of smoothed policies, which draw each action near their target, within the "
-        f"bandwidth: {each}."
-    ]

@@ -50,6 +50,8 @@ def is_cost(document: Row) -> bool:
 def log_headline(log: Row) -> str:
     dropped = f" ({log['dropped']:,} dropped)" if log["dropped"] else ""
     actions = count(len(log["actions"]), "action")
+    if span := log.get("action_range"):
+        actions = "actions from {:.6g} to {:.6g}".format(*span)
     window = f" {log['window']}" if log.get("window") else ""
     return f"{log['name']}: {count(log['rows'], 'row')}{window}{dropped}, {actions}"
 
@@ -143,8 +145,19 @@ def overview(document: Row, regret: bool = False, lift_interval: bool = True) ->
     return Section(
         lead=f"{what}, over {count(document['replay']['horizon'], 'decision')}:",
         table=Table(head, cells),
-        notes=notes + [MODEL_ERROR] * (lead == "dm"),
+        notes=_smoothing_note(document) + notes + [MODEL_ERROR] * (lead == "dm"),
     )
+
+
+def _smoothing_note(document: Row) -> list[str]:
+    widths = [
+        f"±{x['bandwidth']:g} for {x['policy']}" for x in document["policies"] if x.get("bandwidth")
+    ]
+    note = (
+        "Values are of the smoothed policies, which draw each action near its target, within the "
+        f"bandwidth: {'; '.join(widths)}."
+    )
+    return [note] * bool(widths)
 
 
 def _method_note(document: Row, methods: list[str]) -> list[str]:

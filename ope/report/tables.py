@@ -131,7 +131,10 @@ _OWN = _ANSWER | {
     "learning.importance": Layout({"feature": str, "changed": float}),
     "learning.gain_curve": Layout(_numbers("spend") | _intervals("gain")),
     "warnings": Layout(_texts("code", "policy", "message", "scope")),
-    "policies": Layout(_texts("policy", "name", "parameters") | {"learns": bool}, _policies),
+    "policies": Layout(
+        _texts("policy", "name", "parameters") | {"learns": bool, "bandwidth": float}, _policies
+    ),
+    "response": Layout(_intervals("action") | _numbers("ess") | _VALUE),
     "support.actions": Layout(
         {"action": str, "rows": int, "events": int} | _numbers("ess", "mean_reward")
     ),

@@ -90,7 +90,11 @@ def smoothings(
         lead = leading(plan.settings.estimators)
         lead = lead if lead in ("ips", "snips") else "dr"
         choices = [
-            choose(tried, [Totals.of([reduce(operator.add, x)]).pooled() for x in zip(*own, strict=True)], lead)
+            choose(
+                tried,
+                [Totals.of([reduce(operator.add, x)]).pooled() for x in zip(*own, strict=True)],
+                lead,
+            )
             for own in zip(*parts, strict=True)
         ]
     return {

@@ -19,6 +19,7 @@ from ope.numerics.compiled import bare_kernel, take_codes
 from ope.policies.fixed.rules import Rule
 from ope.replay.fixed import trace_fixed
 from ope.replay.rows import Rows, pack
+from ope.replay.smoothed import trace_smoothed
 from ope.replay.trace import Trace
 from ope.runs.job import Job
 
@@ -84,15 +85,21 @@ def _score_rules(
     modelled = [pack(batch, model.predict(batch)) for model in job.outcome_models]
     predicted = np.array([each.records["predicted"] for each in modelled])
     for index, (rule, tally) in enumerate(zip(rules, found.tallies, strict=True)):
-        choices = rule.choose(batch)
-        trace = trace_fixed(choices, rows, point)
+        if smoothed := rule.smoothed and rule.smoothed(batch):
+            choices, trace = smoothed.bins, trace_smoothed(smoothed, rows, point)
+        else:
+            choices = rule.choose(batch)
+            trace = trace_fixed(choices, rows, point)
         expected = np.array([trace_fixed(choices, each, point).expected for each in modelled])
         job.scoring.add(
             tally, rows, trace, Guesses(predicted, expected) if modelled else NO_GUESSES
         )
         if choices.ndim == 2:
             count_probabilities(tally.plays, point, choices)
-        if job.scoring.strays:
+        if smoothed:  # an empty bin may lie between logged actions, so only the range counts
+            strays = -smoothed.beyond.astype(np.int32)
+            add_unlogged(tally.groups, job.unlogged[:0], rows, trace, strays, counted)
+        elif job.scoring.strays:
             found.unlogged[index] += add_unlogged(
                 tally.groups, job.unlogged, rows, trace, choices, counted
             )

@@ -87,6 +87,8 @@ def make_plan(
 ) -> Plan:
     """`default_steps` are replayed where no horizon was asked for."""
     order = order_for(log, settings)
+    if not policies and log.axis and not log.options.bins:
+        policies = [Uniform()]
     if not policies:
         contextual = [LinUCB()] if log.has_features else []
         policies = [UCB1(), *contextual, EpsilonGreedy(), Exp3(), Uniform()]
@@ -107,7 +109,9 @@ def make_plan(
     unlogged = np.flatnonzero(surveyed.rows == 0).astype(np.int32)
     free = [x for x in (*policies, benchmark) if not isinstance(x, str | Learner | Uniform | Fixed)]
     deficiency = Deficiency.of(log) if surveyed.deficient else None
-    scoring = replace(scoring, deficiency=deficiency, strays=bool(len(unlogged) or free))
+    scoring = replace(
+        scoring, deficiency=deficiency, strays=bool(len(unlogged) or free or log.axis)
+    )
     metrics = tuple(Metric.of(log, surveyed, at) for at in range(len(log.options.outcomes)))
     scorer = outcome_estimator(leading(settings.estimators), bool(learners), log)
     scoring = replace(scoring, outcomes=len(metrics), outcome_estimator=scorer)

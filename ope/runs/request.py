@@ -11,6 +11,7 @@ from ope.inference.bounds import BOUNDS
 from ope.policies.base import REGISTRY, Learner, Policy
 from ope.policies.resolve import as_policies, as_policy
 from ope.replay.horizon import require_clock
+from ope.runs.continuous import require_fit
 from ope.runs.passes import BENCHMARKS
 from ope.settings.run import Settings
 
@@ -52,6 +53,7 @@ class Request:
         return not self.policies or any(isinstance(each, Learner) for each in every)
 
     def require_columns(self, log: Log) -> None:
+        require_fit(log, self.settings, [*self.policies, self.benchmark])
         require_clock(log, self.settings.horizon)
         if log.options.propensity != "estimate" and tuple(self.settings.estimators) != ("dm",):
             log.require_propensity()

@@ -18,6 +18,7 @@ from ope.models.reward import MeanModel
 from ope.policies.base import Policy
 from ope.policies.fixed.rules import FixedPolicy, Rule, Uniform
 from ope.runs.adaptive import with_adaptive
+from ope.runs.continuous import smoothings, with_support
 from ope.runs.fixed import FixedPass, score_part
 from ope.runs.plan import Plan
 from ope.runs.workers import Threads
@@ -35,7 +36,11 @@ def score_fixed(
     contenders = Contenders.of(plan.survey, sign) if one_action and not log.has_available else None
     if plan.learners and not any(isinstance(each, Uniform) for each in policies):
         policies.append(Uniform())  # learners' intervals are measured against it
-    rules: list[Rule] = [policy.bind(log) for policy in policies]
+    smoothed = smoothings(plan, policies, workers)
+    rules: list[Rule] = [
+        smoothed[at].rule if at in smoothed else policy.bind(log)
+        for at, policy in enumerate(policies)
+    ]
     actions = contenders.actions if contenders else np.zeros(0, dtype=np.int32)
     # Where each fold's best action is a contender, its sums spare the benchmark a pass of its own.
     winners = sign * means.means == (sign * means.means).max(axis=1, keepdims=True)
@@ -46,7 +51,7 @@ def score_fixed(
         rules.append(greedy(means if one_action else job.model, sign))
     grid = _grid(plan)
     parts = workers.map("Scoring", partial(score_part, job, rules, actions, grid), range(log.parts))
-    sums = reduce(FixedPass.merged, parts)
+    sums = with_support(reduce(FixedPass.merged, parts), log)
     if adaptive:
         sums = with_adaptive(sums, job, rules, actions, workers)
     if spared:
@@ -66,12 +71,15 @@ def score_fixed(
         unlogged = (
             sums.unlogged[index] / summary.overall.total("rows") if index < len(policies) else 0.0
         )
+        choice = smoothed[index].choice if index in smoothed else None
         return Entry(
             policy,
             summary,
             accepted=accepted if log.has_propensity else None,
             unlogged=unlogged,
             bounds=found,
+            bandwidth=choice and choice.bandwidth,
+            inflation=choice.inflation(plan.settings.confidence) if choice else 0.0,
         )
 
     entries: list[tuple[Policy, Entry]] = [

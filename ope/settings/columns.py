@@ -6,12 +6,24 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from ope.limits import MAX_BINS
 from ope.settings.files import FileOptions
 from ope.settings.flags import option
-from ope.settings.kinds import ColumnName, Label, Moment, Names, Several, Switch, several
+from ope.settings.kinds import (
+    ColumnName,
+    Label,
+    Moment,
+    Names,
+    Several,
+    Span,
+    Switch,
+    several,
+    whole,
+)
 
 COLUMNS = "Columns"
 KINDS = "Other kinds of log"
+Bins = Annotated[int, Meta(ge=2, description="a whole number, at least 2"), whole]
 DateOrder = Annotated[str, Meta(pattern=r"^(dmy|mdy)\Z", description="dmy or mdy")]
 
 
@@ -80,6 +92,15 @@ class LogOptions(FileOptions):
     logger: ColumnName | None = option(None, "Which logger made the row.", KINDS, "COL")
     logger_probabilities: Names | None = option(
         None, "Columns of the logger's probability of every action. Never features.", KINDS, "GLOB"
+    )
+    continuous: Switch = option(
+        False, "The action is a number, such as a price, and --propensity a density.", KINDS
+    )
+    action_range: Span | None = option(
+        None, "What a continuous action can be. Default: the log's extremes.", KINDS, "LOW,HIGH"
+    )
+    bins: Bins | None = option(
+        None, "Let learners play N equal parts of that range.", KINDS, "N", limit=MAX_BINS
     )
 
     def label_names(self) -> list[str]:

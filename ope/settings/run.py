@@ -9,7 +9,7 @@ from msgspec import Meta
 from ope.errors import SettingError, suggestion
 from ope.limits import MAX_REPLICATES, MAX_SIMULATED_STEPS
 from ope.settings import kinds
-from ope.settings.columns import LogOptions
+from ope.settings.columns import KINDS, LogOptions
 from ope.settings.config import read_config
 from ope.settings.costs import Costs
 from ope.settings.flags import Flag, checked, option
@@ -41,6 +41,15 @@ def _lift(value: Any) -> Any:
     return value
 
 
+def _bandwidth(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return "auto"
+    if (width := kinds.number(value)) <= 0:
+        raise ValueError
+    return width
+
+
+Bandwidth = Annotated[Any, Meta(description="auto, or a number above 0"), _bandwidth]
 _MODELS = "one of mean, linear, gbm, or a scikit-learn regressor or classifier, such as Ridge()"
 ModelChoice = Annotated[Any, Meta(description=_MODELS), _model]
 _is_scheduler = kinds.such_that(lambda value: isinstance(value, str) or hasattr(value, "nthreads"))
@@ -94,6 +103,9 @@ class Settings(LogOptions):
         None, "Add model-based values for this many steps.", WHAT, "T", limit=MAX_SIMULATED_STEPS
     )
     confidence: kinds.Level = option(0.95, "Of every interval.", WHAT, "LEVEL")
+    bandwidth: Bandwidth = option(
+        "auto", "How far a continuous action is smoothed to each side, or 'auto'.", KINDS, "H"
+    )
 
     require_lift: Lift | None = option(
         None,

@@ -10,7 +10,7 @@ import polars as pl
 from ope.data import Batch, Log
 from ope.data.labels import columns_by_label
 from ope.errors import PolicyError, listing, suggestion
-from ope.numerics.arrays import Codes, Floats
+from ope.numerics.arrays import Codes, Floats, Mask
 from ope.policies.base import Policy, register
 from ope.policies.checks import as_probabilities
 
@@ -19,12 +19,21 @@ from ope.policies.checks import as_probabilities
 Choices = Codes | Floats
 
 
+class Smoothed(NamedTuple):
+    """A batch's choices of a continuous action."""
+
+    bins: Floats  # the probability of each, as in `Choices`
+    probability: Floats  # the density at the logged action, times a bin's width
+    beyond: Mask  # whether the row's target lies outside the action's range
+
+
 class Rule(NamedTuple):
     """A fixed policy bound to a log."""
 
     choose: Callable[[Batch], Choices]
     columns: tuple[str, ...] = ()  # what `choose` reads from Batch.frame
     context: bool = False  # whether it reads Batch.context
+    smoothed: Callable[[Batch], Smoothed] | None = None  # where `choose` gives only the bins
 
 
 @dataclass(frozen=True, kw_only=True)
