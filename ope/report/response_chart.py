@@ -15,14 +15,13 @@ def response(part: SubFigure, document: Row, width: float) -> float:
     )
     edges, known = np.r_[column(rows, "action_low"), rows[-1]["action_high"]], np.isfinite(value)
     span = np.repeat(edges, 2)[1:-1]
-    band = (np.repeat(np.where(known, end, np.nan), 2) for end in (low, high))
-    axes.fill_between(span, *band, color=BLUE, alpha=0.18, linewidth=0)
+    axes.fill_between(span, low.repeat(2), high.repeat(2), color=BLUE, alpha=0.18, linewidth=0)
     axes.plot(action, value, "o-", color=BLUE, markersize=3, label="always this action")
     if (logged := document["log"]["logged_value"]) is not None:
         axes.axhline(logged, color=GREY, linewidth=1, linestyle=":", label="logged")
     for count, at in enumerate(np.flatnonzero(~known)):
         label = None if count else "no support"
-        axes.axvspan(*edges[at : at + 2], color=PALE, alpha=0.6, linewidth=0, label=label)
+        axes.axvspan(*edges[at : at + 2], color=PALE, alpha=0.6, linewidth=0, zorder=0, label=label)
     drawing.scale(axes.xaxis, int(1.3 * width))
     drawing.scale(axes.yaxis, 5)
     axes.set(

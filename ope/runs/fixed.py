@@ -16,7 +16,7 @@ from ope.inference.unsupported import add_deficient, add_unlogged
 from ope.models.reward import MeanModel
 from ope.numerics.arrays import Codes, Floats, read_only
 from ope.numerics.compiled import bare_kernel, take_codes
-from ope.policies.fixed.rules import Rule
+from ope.policies.fixed.rules import Choices, Rule
 from ope.replay.fixed import trace_fixed
 from ope.replay.rows import Rows, pack
 from ope.replay.smoothed import trace_smoothed
@@ -85,6 +85,7 @@ def _score_rules(
     modelled = [pack(batch, model.predict(batch)) for model in job.outcome_models]
     predicted = np.array([each.records["predicted"] for each in modelled])
     for index, (rule, tally) in enumerate(zip(rules, found.tallies, strict=True)):
+        choices: Choices
         if smoothed := rule.smoothed and rule.smoothed(batch):
             choices, trace = smoothed.bins, trace_smoothed(smoothed, rows, point)
         else:
