@@ -64,10 +64,9 @@ def generate(
         ope_datasets.write_log(world, rows, output, logger, settings.seed, timed=timed)
     words = ["ope", "evaluate", output]
     for key, value in options.items():
-        words += [
-            f"--{key.replace('_', '-')}",
-            value if isinstance(value, str) else ",".join(value),
-        ]
+        words.append(f"--{key.replace('_', '-')}")
+        if value is not True:
+            words.append(value if isinstance(value, str) else ",".join(value))
     lines = f"Wrote {count(rows, 'row')} to {output}. Next:", f"  {shlex.join(words)}"
     emit("".join(printable(line) + "\n" for line in lines))
 

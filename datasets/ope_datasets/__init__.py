@@ -5,6 +5,7 @@ from ope_datasets.base import World
 from ope_datasets.catalogue import Catalogue
 from ope_datasets.classification import Classification, Digits
 from ope_datasets.contextual import Linear, Logistic
+from ope_datasets.continuous import Pricing
 from ope_datasets.drifting import Drifting
 from ope_datasets.generation import generate, log_options, write_log
 from ope_datasets.loggers import (
@@ -36,6 +37,7 @@ __all__ = [
     "Linear",
     "Logger",
     "Logistic",
+    "Pricing",
     "Revenue",
     "Scene",
     "Simulation",

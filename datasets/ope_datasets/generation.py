@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ope.errors import SettingError
 from ope.io.atomic import check_output, replacing
 from ope.limits import MAX_SIMULATED_STEPS
 from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.replay.online import CELLS, Scene, scene_steps
 from ope_datasets.base import World, progress_of
 from ope_datasets.checks import whole
-from ope_datasets.loggers import Logger
+from ope_datasets.continuous import Pricing
+from ope_datasets.loggers import Logger, UniformLogger
 from ope_datasets.specs import as_logger, as_world
 
 START = np.datetime64("2025-01-01", "ms")  # rows follow one a second
@@ -60,6 +62,7 @@ def log_options(world: World | str) -> dict[str, Any]:
         "unit": "user_id" if world.users else None,
         "action_table": world.action_table,
     }
+    options |= world.options if isinstance(world, Pricing) else {}
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -108,6 +111,9 @@ def _frames(
     rows, size = whole("rows", rows, 1, MAX_SIMULATED_STEPS), steps_at_once(world)
     # The spawn key keeps a log apart from any world or simulation with the same seed.
     rng = np.random.default_rng(np.random.SeedSequence(whole("seed", seed), spawn_key=(2**31,)))
+    if isinstance(world, Pricing):
+        yield from _priced(world, rows, logger, rng, timed)
+        return
     choose, population = logger.start(world), int(rng.integers(2**62))
     for begin in range(0, rows, size):
         end = min(rows, begin + size)
@@ -121,6 +127,20 @@ def _frames(
         yield as_frame(world, scene, *choose(scene, rng.random(end - begin))).with_columns(
             pl.Series(name, values) for name, values in extra.items()
         )
+
+
+def _priced(
+    world: Pricing, rows: int, logger: Logger, rng: np.random.Generator, timed: bool
+) -> Iterator[pl.DataFrame]:
+    if logger != UniformLogger() or world.users or world.availability < 1:
+        raise SettingError(
+            "The world pricing has a logger of its own, and takes no users or availability. "
+            "Change how it explores, as in pricing:explore=0.2."
+        )
+    for begin in range(0, rows, CELLS):
+        frame = world.rows(min(CELLS, rows - begin), rng)
+        times = START + np.arange(begin, begin + len(frame)).astype("timedelta64[s]")
+        yield frame.with_columns(timestamp=times) if timed else frame
 
 
 def _likes(user: Counts, n_actions: int, population: int) -> Mask:

@@ -10,6 +10,7 @@ from ope_datasets.base import World
 from ope_datasets.catalogue import Catalogue
 from ope_datasets.classification import Digits
 from ope_datasets.contextual import Linear, Logistic
+from ope_datasets.continuous import Pricing
 from ope_datasets.drifting import Drifting
 from ope_datasets.loggers import (
     AdaptiveLogger,
@@ -31,6 +32,7 @@ WORLDS: dict[str, type[World]] = {
     "drifting": Drifting,
     "catalogue": Catalogue,
     "digits": Digits,
+    "pricing": Pricing,
 }
 LOGGERS: dict[str, type[Logger]] = {
     "uniform": UniformLogger,
