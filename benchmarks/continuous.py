@@ -11,6 +11,7 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 from unittest.mock import MagicMock
 
@@ -103,8 +104,12 @@ def faults() -> Iterator[bool]:
 
 def peers() -> Iterator[bool]:
     """Away from the edges. obp's DR takes the residual at the target, so it is not compared."""
-    for name in ("torch", "torch.nn", "torch.optim", "torch.nn.functional"):
-        sys.modules.setdefault(name, MagicMock())
+    if find_spec("torch") is None:  # obp imports it for learners that are not used here
+        stub = MagicMock(Tensor=type("Tensor", (), {}), Module=object, Dataset=object)
+        stub.nn = stub.utils = stub.data = stub
+        sys.modules |= dict.fromkeys(
+            ["torch", "torch.nn", "torch.optim", "torch.nn.functional"], stub
+        )
     from obp.ope import estimators_continuous as obp
 
     log = next(logs("peers", Pricing()))

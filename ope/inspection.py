@@ -28,6 +28,8 @@ def inspect_log(source: Any, **options: Any) -> Document:
             )
         elif objections:
             answer = f"This log cannot yet rank policies ({', '.join(objections)})."
+        elif log.axis and not log.options.bins:
+            answer = "This log can score policies that name a number. For learners, add --bins."
         else:
             verb = "replay" if horizon.replayed or horizon.exact else "resample"
             per_action = horizon.steps / len(log.actions)

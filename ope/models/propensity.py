@@ -12,6 +12,7 @@ from ope.data import FOLDS, Batch, Log
 from ope.data.continuous import BINS, Axis
 from ope.errors import LogError, SettingError
 from ope.models.logger_models import Classifier, Observations, Odds, PiecewiseOdds, normalised
+from ope.models.trend_odds import SPREADS, TrendOdds
 from ope.numerics.arrays import Codes, Floats, Mask
 
 SAMPLE_ROWS, SAMPLE_CELLS = 2**17, 2**22
@@ -161,10 +162,10 @@ def estimate_propensities(log: Log, seed: int) -> tuple[Log, PropensityFit]:
         )
     selection = ModelSelection(rows, sample.group)
     with threadpool_limits(1):
-        _add_candidates(selection, seed)
+        _add_candidates(selection, seed, bool(log.axis))
     chosen = selection.chosen()
     description, model = chosen.description, chosen.model
-    contextual = isinstance(model.folds[0], Classifier)
+    contextual = isinstance(model.folds[0], Classifier | TrendOdds)
     if not contextual:
         observe = replace(observe, center=np.zeros(0), scale=np.zeros(0))
         if len(sample) < log.rows and (recounted := _recount(log, observe, model)):
@@ -190,7 +191,7 @@ def _sample(log: Log) -> tuple[Observer, Batch]:
     return Observer(count, cuts, center, scale, axis), sample
 
 
-def _add_candidates(selection: ModelSelection, seed: int) -> None:
+def _add_candidates(selection: ModelSelection, seed: int, continuous: bool) -> None:
     rows, periods = selection.rows, 1
     selection.add("equal shares", PiecewiseOdds.equal)
     selection.add("fixed shares", partial(PiecewiseOdds.fit, count=1))
@@ -205,6 +206,8 @@ def _add_candidates(selection: ModelSelection, seed: int) -> None:
     if not rows.context.shape[1] or any(np.ptp(actions) == 0 for actions in learnt):
         return
     selection.add("logistic regression", partial(Classifier.logistic, periods=periods), True)
+    for spread in SPREADS if continuous else ():
+        selection.add("histograms along a trend", partial(TrendOdds.fit, spread=spread))
     if rows.available.shape[1] <= BOOSTED_ACTIONS and min(map(len, learnt)) >= BOOSTED_ROWS:
         selection.add("gradient boosting", partial(Classifier.boosted, seed=seed), True)
 
