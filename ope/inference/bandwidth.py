@@ -8,12 +8,11 @@ from scipy.special import ndtri
 
 from ope.inference.estimate import Estimate
 from ope.inference.rewards import effective_rows
-from ope.inference.shortfall import mean_weight
+from ope.inference.shortfall import FEWEST_ROWS, mean_weight
 from ope.inference.summary import Totals
 from ope.numerics.arrays import Floats
 
 SHARES = 0.5 ** np.arange(10, 2, -1)  # of the range, up to an eighth to each side of the target
-FEWEST_ROWS = 100  # effective; with fewer, a half-width is too rough to rule anything out
 ERRORS = 2.0  # standard errors in a half-width, whatever --confidence is
 
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from ope.inference.estimate import Estimate
 from ope.inference.moments import Moments
+from ope.inference.rewards import effective_rows
 from ope.inference.summary import WEIGHT, Totals
 from ope.inference.unsupported import GUESS, MASS
 from ope.models.deficiency import ROUNDING
 from ope.numerics.arrays import Mask
 
 SURE = 0.999
+FEWEST_ROWS = 100  # effective; with fewer, an error is too rough to rule anything out
 
 
 def mean_weight(totals: Totals) -> Estimate:
@@ -21,14 +23,16 @@ def mean_weight(totals: Totals) -> Estimate:
 
 
 def falls_short(totals: Totals) -> Mask:
-    """Nothing is concluded without propensities, where every weight is 0: do not ask."""
+    """Only for a log with propensities: without them every weight is 0."""
     return np.asarray(mean_weight(totals).interval(SURE).high < 1 - ROUNDING)
 
 
 def with_shortfall(sums: Moments, pooled: bool) -> Moments:
     """The first axis has one policy's segments, if `pooled`; or else separate policies."""
     totals = Totals.of([sums])
-    short = falls_short(totals) | (pooled and bool(falls_short(totals.pooled())))
+    short = falls_short(totals)
+    if pooled:  # a small segment may have no row near the target by chance
+        short = short & (effective_rows(totals) >= FEWEST_ROWS) | falls_short(totals.pooled())
     mass = sums["rows"] - sums[WEIGHT]
     # What is known to lack support stands, unless the weights miss more than that by far.
     known = sums[MASS].sum(axis=-1)

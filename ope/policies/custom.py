@@ -201,7 +201,11 @@ class Model(Function):
     def _actions(self, predicted: Any, log: Log) -> Any:
         """A regressor passes only if what it predicts are actions."""
         values = np.asarray(predicted)
-        if values.ndim == 1 and len(values) and not hasattr(self.function, "classes_"):
+        if (
+            values.ndim == 1
+            and len(values)
+            and not (log.axis or hasattr(self.function, "classes_"))
+        ):
             fractions = values.dtype.kind == "f" and (values % 1 > 0).any()
             if fractions and (log.action_codes(pl.Series(values)) < 0).all():
                 raise refusal(self.title, f"it gives numbers such as {values[0]:.3g}")

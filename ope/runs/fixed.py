@@ -97,9 +97,10 @@ def _score_rules(
         )
         if choices.ndim == 2:
             count_probabilities(tally.plays, point, choices)
-        if smoothed:  # an empty bin may lie between logged actions, so only the range counts
-            strays = -smoothed.beyond.astype(np.int32)
-            add_unlogged(tally.groups, job.unlogged[:0], rows, trace, strays, counted)
+        if smoothed:  # weights, where there are any, tell more of support than empty bins do
+            empty = job.unlogged[: 0 if job.log.has_propensity else None]
+            aims = np.where(smoothed.beyond, -1, choices.argmax(axis=1))
+            found.unlogged[index] += add_unlogged(tally.groups, empty, rows, trace, aims, counted)
         elif job.scoring.strays:
             found.unlogged[index] += add_unlogged(
                 tally.groups, job.unlogged, rows, trace, choices, counted

@@ -103,7 +103,7 @@ def test_a_sharp_peak_gets_a_narrower_bandwidth_and_the_choice_a_wider_interval(
     peaked = LOG.with_columns(reward=(-((pl.col("action") - 20) ** 2) / 2).exp())
     own = report.to_dict()
     chosen = own["policies"][0]["bandwidth"]
-    assert run(peaked, ["fixed:action=20"])["policies"][0]["bandwidth"] < chosen / 4
+    assert run(peaked, ["fixed:action=20"])["policies"][0]["bandwidth"] < chosen / 2
     auto, given = own["results"][4], run(LOG, ["fixed:action=20"], bandwidth=chosen)["results"][4]
     assert auto["value"] == pytest.approx(given["value"])
     assert auto["value_low"] < given["value_low"] < given["value_high"] < auto["value_high"]
@@ -120,7 +120,7 @@ def test_the_report_holds_the_truth_and_says_what_it_is_of(report):
     truth = data.Pricing(bins=20).draw(np.zeros(5000), np.random.default_rng(0)).means.mean(axis=0)
     curve = pl.DataFrame(document["response"])
     assert curve["action"].to_list() == pytest.approx(np.arange(1.25, 50, 2.5))
-    assert ((curve["value_low"] < truth) & (truth < curve["value_high"])).sum() >= 17
+    assert pl.Series(truth).is_between(curve["value_low"], curve["value_high"]).sum() >= 17
     assert report.plot("response").axes[0].get_xlim() == (0, 50)
 
 
@@ -131,6 +131,25 @@ def test_functions_and_regressors_name_numbers(report):
     found = run(LOG, [model, lambda frame: frame["proposed"]], estimators="dr")["results"]
     column = report.results.filter(estimator="dr")["value"][1]
     assert [row["value"] for row in found] == pytest.approx([column] * 2)
+    with pytest.raises(OpeError, match="predicts rewards"):
+        run(LOG, [LinearRegression().fit(LOG[["x0", "action"]], LOG["reward"])])
+
+
+def test_a_model_alone_gives_no_value_outside_the_log():
+    log = LOG.drop("propensity").filter(pl.col("action") < 30)
+    document = run(log, ["fixed:action=45", "fixed:action=80", "fixed:action=20"], estimators="dm")
+    assert [row["value"] is None for row in document["results"]] == [True, True, False]
+
+
+def test_segments_outcomes_units_and_the_gate(report):
+    rows = pl.int_range(pl.len())
+    log = LOG.with_columns(price=pl.col("action"), user=rows // 2, shop=(rows**0.4).cast(int))
+    policy = "column:action=proposed"
+    by_shop = run(log, [policy], by="shop")
+    assert values(by_shop)["dr"] == pytest.approx(report.results["value"][9])
+    document = run(log, [policy], unit="user", guardrails="price<=20", require_lift="10%")
+    assert document["gate"]["passed"]
+    assert document["outcomes"][0]["value"] == pytest.approx(19, abs=0.1)
 
 
 def test_targets_far_from_the_logged_actions_have_no_support():

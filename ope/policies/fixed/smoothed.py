@@ -19,6 +19,7 @@ from ope.numerics.arrays import Floats
 from ope.policies.base import Policy
 from ope.policies.custom import Function, blaming
 from ope.policies.fixed.rules import Column, Fixed, Rule, Smoothed, frame_of, place_of
+from ope.policies.reward_classifiers import refusal
 
 NEAR = 0.01  # of the range: a target this little outside it counts as on its edge
 
@@ -74,6 +75,8 @@ def target_of(policy: Policy, log: Log) -> Target:
             "Pass a regressor, or a function of a frame."
         )
     columns = policy.reads(log)
+    if later := [each for each in columns if each in (log.options.action, log.options.reward)]:
+        raise refusal(policy.title, f"it takes {listing(later)} as input")
 
     def aim(batch: Batch) -> Floats:
         frame = frame_of(batch)[columns] if columns else pl.DataFrame({"row": batch.row})
