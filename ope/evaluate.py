@@ -42,6 +42,7 @@ def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **option
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(request.source, settings, settings.seed) as log,
     ):
+        request = request.for_groups(log)
         require_propensities(request, log)
         request.require_columns(log)
         document = assess(request, examine(log, settings, request.learns), workers)

@@ -30,6 +30,12 @@ def inspect_log(source: Any, **options: Any) -> Document:
             answer = f"This log cannot yet rank policies ({', '.join(objections)})."
         elif log.axis and not log.options.bins:
             answer = "This log can score policies that name a number. For learners, add --bins."
+        elif log.grouping:
+            groups = len(log.grouping.names)
+            answer = (
+                f"This log can score fixed policies by its {groups:,} groups of actions, which "
+                f"have {log.rows / groups:,.0f} rows each on average."
+            )
         else:
             verb = "replay" if horizon.replayed or horizon.exact else "resample"
             per_action = horizon.steps / len(log.actions)

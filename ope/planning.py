@@ -17,6 +17,7 @@ from ope.report.outputs import inputs_of
 from ope.report.plans import Plan
 from ope.report.provenance import command_for, describe_log
 from ope.runs.continuous import require_discrete
+from ope.runs.grouped_settings import refuse_groups
 from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
 from ope.runs.request import Request
@@ -47,6 +48,7 @@ def plan(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         open_log(source, settings, settings.seed) as opened,
     ):
         require_discrete(opened, "ope plan")
+        refuse_groups(opened, "plan")
         if opened.options.propensity != "estimate":
             opened.require_propensity()
         log, survey, caveats = examine(opened, settings, learners=False)

@@ -17,6 +17,7 @@ from ope.report.document import plain
 from ope.report.outputs import check_outputs, deliver
 from ope.report.provenance import command_for
 from ope.report.report import Report
+from ope.runs.grouped_settings import refuse_groups
 from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
 from ope.runs.request import Request
@@ -44,6 +45,7 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(source, settings, settings.seed) as log,
     ):
+        refuse_groups(log, "tune")
         require_propensities(request, log)
         request.require_columns(log)
         log, surveyed, caveats = whole = examine(log, settings)

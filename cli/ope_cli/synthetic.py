@@ -41,7 +41,7 @@ def generate(
     ] = False,
     action_table: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Write the actions' features here (catalogue)."),
+        typer.Option(metavar="FILE", help="Write the actions' features here (catalogue, grouped)."),
     ] = None,
     **given: Any,
 ) -> None:
@@ -61,6 +61,10 @@ def generate(
             draft = drafts.enter_context(replacing(action_table))
             (table.write_csv if draft.suffix.lower() == ".csv" else table.write_parquet)(draft)
             options["action_table"] = action_table
+        elif "action_group" in options:
+            raise SettingError(
+                f"The world {world} keeps its groups in a table. Add --action-table FILE."
+            )
         ope_datasets.write_log(world, rows, output, logger, settings.seed, timed=timed)
     words = ["ope", "evaluate", output]
     for key, value in options.items():

@@ -8,6 +8,7 @@ from ope_datasets.contextual import Linear, Logistic
 from ope_datasets.continuous import Pricing
 from ope_datasets.drifting import Drifting
 from ope_datasets.generation import generate, log_options, write_log
+from ope_datasets.grouped import Grouped
 from ope_datasets.loggers import (
     AdaptiveLogger,
     ContextualLogger,
@@ -33,6 +34,7 @@ __all__ = [
     "Digits",
     "Drifting",
     "Gaussian",
+    "Grouped",
     "HeavyTailed",
     "Linear",
     "Logger",

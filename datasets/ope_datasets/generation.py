@@ -16,6 +16,7 @@ from ope.replay.online import CELLS, Scene, scene_steps
 from ope_datasets.base import World, progress_of
 from ope_datasets.checks import whole
 from ope_datasets.continuous import Pricing
+from ope_datasets.grouped import Grouped
 from ope_datasets.loggers import Logger, UniformLogger
 from ope_datasets.specs import as_logger, as_world
 
@@ -61,6 +62,7 @@ def log_options(world: World | str) -> dict[str, Any]:
         "available": None if scene.available is None else "available",
         "unit": "user_id" if world.users else None,
         "action_table": world.action_table,
+        "action_group": "group" if isinstance(world, Grouped) else None,
     }
     options |= world.options if isinstance(world, Pricing) else {}
     return {name: value for name, value in options.items() if value is not None}

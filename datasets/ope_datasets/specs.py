@@ -12,6 +12,7 @@ from ope_datasets.classification import Digits
 from ope_datasets.contextual import Linear, Logistic
 from ope_datasets.continuous import Pricing
 from ope_datasets.drifting import Drifting
+from ope_datasets.grouped import Grouped
 from ope_datasets.loggers import (
     AdaptiveLogger,
     ContextualLogger,
@@ -31,6 +32,7 @@ WORLDS: dict[str, type[World]] = {
     "logistic": Logistic,
     "drifting": Drifting,
     "catalogue": Catalogue,
+    "grouped": Grouped,
     "digits": Digits,
     "pricing": Pricing,
 }

@@ -20,7 +20,7 @@ from ope.errors import LimitError, LogError
 from ope.io.failures import excerpt
 from ope.io.opening import open_source
 from ope.io.source import Source
-from ope.limits import MAX_FEATURES
+from ope.limits import MAX_FEATURES, MAX_ITEM_CELLS
 from ope.numerics.arrays import Floats
 from ope.settings.files import FileOptions
 
@@ -34,7 +34,10 @@ class ActionTable:
     notes: tuple[str, ...] = ()
 
 
-def read_action_table(source: Any, action_column: str, actions: tuple[str, ...]) -> ActionTable:
+def read_action_table(
+    source: Any, action_column: str, actions: tuple[str, ...], group: str | None = None
+) -> ActionTable:
+    """The `group` column is no feature."""
     frame, key, spare = action_rows(source, action_column, actions)
     notes, encoders, columns = [], [], {}
     if spare:
@@ -44,7 +47,7 @@ def read_action_table(source: Any, action_column: str, actions: tuple[str, ...])
             notes.append(f"Action table: labels were matched as numbers, as {label} to {action}.")
             break
     for column in frame.columns:
-        if column == key:
+        if column in (key, group):
             continue
         series = cells(frame, column)
         if is_scalar(series.dtype):
@@ -67,10 +70,11 @@ def read_action_table(source: Any, action_column: str, actions: tuple[str, ...])
             notes.append(f"Action table: {quoted([column])} is {encoder.describe()}.")
     center = np.concatenate([[], *(encoder.center for encoder in encoders)])
     scale = np.concatenate([[], *(encoder.scale for encoder in encoders)])
-    if len(center) > MAX_FEATURES:
+    most = min(MAX_FEATURES, MAX_ITEM_CELLS // len(actions)) if group else MAX_FEATURES
+    if len(center) > most:
         raise LimitError(
             f"The action table makes {len(center):,} features, and the limit is "
-            f"{MAX_FEATURES:,}. Give --action-table fewer columns."
+            f"{most:,}. Give --action-table fewer columns."
         )
     features = encode(encoders, [cells(frame, each.column) for each in encoders], len(actions))
     return ActionTable((features - center) / scale, columns, tuple(notes))
@@ -81,11 +85,11 @@ def action_rows(
 ) -> tuple[pl.DataFrame, str, int]:
     """Each action's row, the column that names it, and the number of other rows."""
     with closing(open_source(source, FileOptions(), label_test([action_column, "id"]))) as table:
-        key = _key(table, action_column)
+        key = key_column(table, action_column)
         return _rows_in_order(table, key, actions), key, table.rows - len(actions)
 
 
-def _key(table: Source, action_column: str) -> str:
+def key_column(table: Source, action_column: str) -> str:
     names = [name for name, dtype in table.schema.items() if is_scalar(dtype)]
     found = (
         [name for name in names if words(name) == words(action_column)]
@@ -100,7 +104,7 @@ def _key(table: Source, action_column: str) -> str:
     return found[0]
 
 
-def _respelling(table: Source, key: str, actions: tuple[str, ...]) -> dict[str, str]:
+def respelling(table: Source, key: str, actions: tuple[str, ...]) -> dict[str, str]:
     """9.90 for 9.9 or the reverse, where an action has no row and nothing else has its value."""
     fractions = {action for action in actions if re.fullmatch(FRACTION, action)}
     spelled: dict[float, set[str]] = defaultdict(set)
@@ -119,7 +123,7 @@ def _respelling(table: Source, key: str, actions: tuple[str, ...]) -> dict[str, 
 def _rows_in_order(table: Source, key: str, actions: tuple[str, ...]) -> pl.DataFrame:
     """A whole catalogue is never held."""
     frames, codes, every = [], [], []
-    counts, respelled = np.zeros(len(actions), np.int64), _respelling(table, key, actions)
+    counts, respelled = np.zeros(len(actions), np.int64), respelling(table, key, actions)
     for frame in table.stream(table.scan(), BATCH_ROWS):
         own = look_up(labels(cells(frame, key)).replace(respelled), actions)
         frames.append(frame[np.flatnonzero(own >= 0)])

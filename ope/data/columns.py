@@ -27,7 +27,7 @@ from ope.data.times import Clock, find_clock, time_of_day
 from ope.data.values import blank, cells, numbers
 from ope.errors import LimitError
 from ope.io.source import Source
-from ope.limits import MAX_ACTIONS
+from ope.limits import MAX_ACTIONS, MAX_ITEMS
 from ope.numerics.arrays import Codes
 from ope.settings.columns import LogOptions
 
@@ -44,6 +44,7 @@ class RoleColumns:
     seed: int
     continuous: bool = False
     actions: dict[str, int] = field(default_factory=dict)
+    most: int = field(default=MAX_ACTIONS, kw_only=True)  # actions
 
     @classmethod
     def of(cls, source: Source, options: LogOptions, seed: int) -> Self:
@@ -59,6 +60,7 @@ class RoleColumns:
         if "available" in names:
             separator = find_separator(column_runs(source, names["available"]))
             mask = find_mask(source, names["action"], names["available"], separator)
+        most = MAX_ITEMS if options.action_group and "available" not in names else MAX_ACTIONS
         return cls(
             names,
             clocks,
@@ -67,6 +69,7 @@ class RoleColumns:
             options.propensity == "uniform",
             seed,
             options.continuous,
+            most=most,
         )
 
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -116,11 +119,12 @@ class RoleColumns:
 
     def _action_codes(self, series: pl.Series, role: str) -> Codes:
         codes = label_codes(series, self.actions)
-        if len(self.actions) > MAX_ACTIONS:
+        if len(self.actions) > self.most:
             raise LimitError(
-                f"Column '{self.names[role]}' holds more than {MAX_ACTIONS:,} different "
+                f"Column '{self.names[role]}' holds more than {self.most:,} different "
                 f"actions, which is the limit. If it is an id of users or rows, name the right "
-                f"column with --{role}; otherwise group the actions first, with --sql."
+                f"column with --{role}; otherwise group the actions first, with --sql. "
+                f"--action-group takes up to {MAX_ITEMS:,}, without --available."
                 + pointer(self.actions)
             )
         return codes

@@ -12,6 +12,7 @@ from ope.data.batch import Batch
 from ope.data.breakdown import Factor
 from ope.data.continuous import Axis
 from ope.data.features import Context, Encoding, Features
+from ope.data.grouping import Grouping
 from ope.data.labels import look_up
 from ope.data.names import find_columns
 from ope.data.plan import in_row_order
@@ -56,6 +57,7 @@ class Log:
     action_table: Floats = field(repr=False)  # actions × features, standardised
     action_columns: dict[str, tuple[str, ...]] = field(repr=False)
 
+    grouping: Grouping | None = field(default=None, repr=False)  # by --action-group
     costs: Floats | None = field(default=None, repr=False)  # by action; rewards are net of them
 
     _table: Table = field(repr=False)
@@ -66,6 +68,7 @@ class Log:
     _model: Callable[[Batch], Floats] | None = field(default=None, repr=False)
     _model_context: Context | None = field(default=None, repr=False)
     _gross: tuple[float, float, bool] | None = field(default=None, repr=False)  # before the costs
+    _coarse: Grouping | None = field(default=None, repr=False)  # whose groups stand in for actions
     _outcome: int | None = field(default=None, repr=False)  # that stands in for the reward
 
     def __enter__(self) -> Self:
@@ -89,6 +92,11 @@ class Log:
     def axis(self) -> Axis | None:
         """Of a continuous action, whose bins are then the `actions`."""
         return self._table.axis
+
+    @property
+    def noun(self) -> str:
+        """What its actions are called."""
+        return "action" if self._coarse is None else "group"
 
     @property
     def seed(self) -> int:
@@ -224,6 +232,12 @@ class Log:
         weighted = self.weighted or own.missing > 0
         return replace(self.gross, _outcome=index, timed=False, weighted=weighted, **known)
 
+    def by_group(self) -> Self:
+        """A view whose actions are the groups, if there are any. Propensities stay the items'."""
+        if self.grouping is None:
+            return self
+        return replace(self, actions=self.grouping.names, grouping=None, _coarse=self.grouping)
+
     def net_of(self, costs: Floats) -> Self:
         """A view whose rewards are less their action's cost; or more, where they are costs too."""
         shifts = costs if self.options.cost else -costs
@@ -249,7 +263,8 @@ class Log:
     def _scored(self, batch: Batch) -> Batch:
         if self.costs is not None:
             shifts = self.costs if self.options.cost else -self.costs
-            return replace(batch, reward=batch.reward + shifts[batch.action])
+            batch = replace(batch, reward=batch.reward + shifts[batch.action])
+        batch = batch if self._coarse is None else self._coarse.coarsened(batch)
         index = self._outcome
         return batch if index is None else self._table.outcomes[index].as_reward(batch, index)
 
@@ -295,7 +310,7 @@ class Log:
         needed = dict.fromkeys(columns + [column for each in contexts for column in each.columns])
         numbers = len(columns) + sum(each.numbers_per_row for each in contexts)
         if self._model is not None:
-            numbers += len(self.actions)  # a model works out every action's probability
+            numbers += len(self._table.actions)  # a model works out every action's probability
         coded = {column for each in contexts for column in each.categories}.difference(columns)
         for batch, lists in self._table.read(list(needed), numbers, part, positions, coded):
             if self._keep is not None:

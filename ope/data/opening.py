@@ -9,6 +9,7 @@ import numpy as np
 from ope.data.action_table import ActionTable, read_action_table
 from ope.data.continuous import MANY_DECIMALS, check_options, pointer
 from ope.data.features import FeatureCache, Features
+from ope.data.grouping import Grouping, read_grouping
 from ope.data.labels import spellings
 from ope.data.log import Log
 from ope.data.names import label_test
@@ -63,7 +64,7 @@ def _check_whole(table: Table, options: LogOptions) -> None:
             f"cannot say what another would earn. Is '{options.action}' the right column for "
             "--action?"
         )
-    shared = options.available, options.action_table, options.action_features
+    shared = options.available, options.action_table, options.action_features, options.action_group
     if len(table.actions) > max(0.9 * table.rows, _MANY_ACTIONS) and all(x is None for x in shared):
         raise LimitError(
             f"Column '{options.action}' has {len(table.actions):,} different values in "
@@ -84,8 +85,14 @@ def _log(table: Table, options: LogOptions, window: str | None, notes: list[str]
     side = ActionTable(np.empty((len(table.actions), 0)))
     if is_none(options.action_table):
         options = replace(options, action_table=None)
+    grouping = None
+    if options.action_group is not None:
+        grouping = read_grouping(table, options)
+        options = replace(options, action_group=grouping.column)
+        notes.append(_grouping_note(table, options, grouping))
     if options.action_table is not None:
-        side = read_action_table(options.action_table, str(options.action), table.actions)
+        named = str(options.action), table.actions, options.action_group
+        side = read_action_table(options.action_table, *named)
     features = Features(FeatureCache(table, options))
     if options.features is not None or options.action_features is not None:
         features.checked()  # so that a mistake in what was named is refused now
@@ -130,11 +137,21 @@ def _log(table: Table, options: LogOptions, window: str | None, notes: list[str]
         features_named=options.features is not None,
         action_table=side.features,
         action_columns=side.columns,
+        grouping=grouping,
         _table=table,
         _features=features,
         _roles=_role_readings(table, options),
         _notes=(*notes, *side.notes),
     )
+
+
+def _grouping_note(table: Table, options: LogOptions, grouping: Grouping) -> str:
+    note = f"'{grouping.column}' puts the actions in {len(grouping.names):,} groups."
+    if extra := len(table.actions) - grouping.logged:
+        note += f" {extra:,} of the actions are in the action table and in no row."
+        if options.propensity == "uniform":
+            note += " --propensity uniform counts those as on offer."
+    return note
 
 
 def _alike(kind: str, names: tuple[str, ...]) -> list[str]:

@@ -41,7 +41,7 @@ def make_plan(table: Table, options: LogOptions) -> tuple[FeaturePlan, Batch]:
     # The columns of --by stay free, as breaking a result down must not change it.
     taken = {*role_columns(options).values(), *options.outcomes}
     taken |= {*(options.logger_probabilities or ())}
-    free = [column for column in schema if column not in taken]
+    free = [column for column in schema if column not in taken and column != options.action_group]
     families: list[Family] = []
     if options.action_features is not None and not is_none(options.action_features):
         families, claimed = named_families(table, options.action_features, free)

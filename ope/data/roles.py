@@ -51,6 +51,8 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
     if options.time is not None:  # a converted log's clock goes with its own dates
         unset.discard("clock")
     options = replace(options, **{k: v for k, v in source.defaults.items() if k in unset})
+    if is_none(options.action_group):
+        options = replace(options, action_group=None)
     if options.date_order not in (None, *DATE_ORDERS):
         raise SettingError(f"--date-order must be dmy or mdy, not '{options.date_order}'.")
 

@@ -85,6 +85,16 @@ class Table:
         elif options.propensity == "uniform" and options.available is None and self.actions:
             self.constant_propensity = 1 / len(self.actions)
 
+    def add_actions(self, labels: Sequence[str]) -> None:
+        """Those that no row names, in a log that has no lists of available actions."""
+        known = self._columns.actions
+        met = dict.fromkeys(known[self.actions[index]] for index in self.first_seen)
+        met |= {known.setdefault(label, len(known)): None for label in labels}
+        self.actions, self._action_index = _in_order(known, list(met))
+        self.first_seen = self._action_index[list(met)]
+        if self._options.propensity == "uniform":
+            self.constant_propensity = 1 / len(self.actions)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_stored": [], "_scratch": None}
 

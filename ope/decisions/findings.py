@@ -8,6 +8,7 @@ from ope.decisions.question import Question
 from ope.decisions.sensitivity import Sensitivity
 from ope.decisions.verdict import Verdict, judge
 from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.groups import check_groups
 from ope.diagnostics.replays import check_results
 from ope.inference.scoreboard import Scoreboard
 from ope.inference.summary import Totals
@@ -28,9 +29,10 @@ class Answer:
     @classmethod
     def of(cls, plan: Plan, board: Scoreboard, of_log: list[Caveat], rows: int) -> "Answer":
         """`rows` are those of the log, a warm start's included."""
-        own = check_results(plan, board)
+        outcomes = outcome_boards(plan, board)
+        own = check_results(plan, board) + check_groups(plan, board, outcomes)
         verdict = judge(board, of_log + own, plan.job.log, rows)
-        return cls(plan, board, own, verdict, outcome_boards(plan, board))
+        return cls(plan, board, own, verdict, outcomes)
 
 
 class Findings(NamedTuple):

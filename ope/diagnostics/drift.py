@@ -37,7 +37,7 @@ def check_drift(log: Log, survey: Survey, order: str) -> list[Caveat]:
     action, window, inside, outside = found
     start, end = rows[WINDOWS[window]] / rows[-1]
     message = (
-        f"Rewards change over time: action '{log.actions[action]}' averages "
+        f"Rewards change over time: {log.noun} '{log.actions[action]}' averages "
         f"{inside:.4g} between {start:.0%} and {end:.0%} of the way through the log, "
         f"and {outside:.4g} elsewhere. "
     )

@@ -18,8 +18,9 @@ from ope.diagnostics.support import check_log_support
 from ope.diagnostics.tails import check_tails
 from ope.diagnostics.treated import check_reading
 from ope.diagnostics.units import check_units
-from ope.errors import SettingError
+from ope.errors import LimitError, SettingError
 from ope.estimators import ADAPTIVE
+from ope.limits import MAX_ACTIONS
 from ope.models.deficiency import Deficiency
 from ope.models.propensity import estimate_propensities
 from ope.models.survey import Survey, survey
@@ -52,6 +53,7 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     glance = glance_at(log)
     copies = check_duplicates(log, glance)
     if log.options.propensity == "estimate":
+        _require_few_actions(log)
         log, fit = estimate_propensities(log, settings.seed)
         caveats += describe_estimate(fit, settings.sensitivity is not None)
         glance = glance_at(log)
@@ -66,7 +68,8 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     # Weights balance a feature only if every action had a chance in every context.
     weighable = not (dependent or misread or log.axis)
     log, suspects = screen_features(log, weighable, [each.column for each in clustered])
-    late, drift = _over_time(log, surveyed, order, ADAPTIVE in settings.estimators, bool(clustered))
+    coarse = (view := log.by_group(), survey(view) if log.grouping else surveyed)
+    late, drift = _over_time(*coarse, order, ADAPTIVE in settings.estimators, bool(clustered))
     if drift and settings.extrapolate:
         message = (
             "Rewards change over time, so --extrapolate spreads its steps over the log's own "
@@ -78,15 +81,23 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
         *check_segments(log, weighable),
         *([] if clustered else check_units(log)),
         *check_places(log),
-        *check_log_support(log, surveyed),
+        *check_log_support(*coarse, surveyed.deficient),
         *late,
         *check_adaptive(log, settings, drift),
-        *check_tails(log, surveyed, settings.reward_range, learners),
+        *check_tails(*coarse, settings.reward_range, learners),
     ]
     if costs is not None:  # last, as the checks are sharper on the rewards as they were logged
         log = log.net_of(costs)
         surveyed = survey(log)
     return Examined(log, surveyed, caveats)
+
+
+def _require_few_actions(log: Log) -> None:
+    if len(log.actions) > MAX_ACTIONS:
+        raise LimitError(
+            f"--propensity estimate takes up to {MAX_ACTIONS:,} actions, and the log has "
+            f"{len(log.actions):,}. Give the logged propensities."
+        )
 
 
 def _supported(log: Log, surveyed: Survey) -> tuple[Log, Survey]:

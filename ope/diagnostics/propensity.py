@@ -36,6 +36,8 @@ def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
     if not has_logged_propensity(log):
         return []
     totals, offered = survey.totals, survey.offered.sum(axis=0)
+    if log.grouping and not log.has_available:  # an action table may list retired items
+        offered = offered * (survey.rows > 0)
     weights, squares = totals["w"], totals["w2"]
     per_row = totals["rows"].sum() / log.rows
     heaviest = max(per_row / log.min_propensity, ratio(squares, weights).max())

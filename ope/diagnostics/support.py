@@ -21,11 +21,12 @@ FEWEST_UNITS = 30
 MOST_UNSUPPORTED = 0.03
 
 
-def check_log_support(log: Log, survey: Survey) -> list[Caveat]:
-    caveats = []
-    if survey.deficient:
+def check_log_support(log: Log, survey: Survey, deficient: int) -> list[Caveat]:
+    """`deficient` are the rows in which some action had no chance."""
+    caveats, noun = [], log.noun
+    if deficient:
         message = (
-            f"In {survey.deficient:,} rows ({_share(survey.deficient / log.rows)}) the propensity "
+            f"In {deficient:,} rows ({_share(deficient / log.rows)}) the propensity "
             "leaves some action no chance, so the log cannot show what that would have earned "
             "there. Intervals allow any reward for such choices. If those actions were not "
             "allowed, give --available; otherwise log with some exploration everywhere."
@@ -38,7 +39,7 @@ def check_log_support(log: Log, survey: Survey) -> list[Caveat]:
         & (rows < RARE_ACTION_ROWS),
     }
     found = [
-        f"{rare.sum():,} of {len(rows):,} actions {'is' if rare.sum() == 1 else 'are'} {kind} "
+        f"{rare.sum():,} of {len(rows):,} {noun}s {'is' if rare.sum() == 1 else 'are'} {kind} "
         f"({listing(names[rare], 5)})"
         for kind, rare in kinds.items()
         if rare.any()
@@ -101,8 +102,9 @@ def check_unlogged(entry: Entry, continuous: bool = False) -> list[Caveat]:
     outcome = "its interval allows any reward for those"
     if entry.withheld:
         outcome = "it gets no value, only bounds that allow any reward for those"
+    lacking = "items of no logged group" if entry.by_group else "actions that the log never has"
     message = (
-        f"{_share(entry.unlogged)} of its choices are actions that the log never has, so "
+        f"{_share(entry.unlogged)} of its choices are {lacking}, so "
         f"{outcome}. Check the labels, or log those actions."
     )
     if continuous:

@@ -9,6 +9,7 @@ from importlib import import_module
 from ope.estimators.terms import Estimator
 
 ADAPTIVE = "adaptive-dr"  # the one that is fed by a pass of its own
+GROUPED = ("offcem", "mips")  # those that weigh by --action-group
 _NAMES = (
     "replay",
     "ips",
@@ -20,6 +21,7 @@ _NAMES = (
     "switch-dr",
     "dr-shrinkage",
     ADAPTIVE,
+    *GROUPED,
 )
 ESTIMATORS: dict[str, Estimator] = {
     name: import_module(f"{__name__}.{name.replace('-', '_')}").terms for name in _NAMES

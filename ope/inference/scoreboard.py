@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from ope.estimators import GROUPED
 from ope.inference.adaptive import support_of
 from ope.inference.benchmark import Contenders
 from ope.inference.bracket import Bracket, Figure
@@ -21,6 +23,14 @@ from ope.replay.trace import POINTS
 FEWEST_REPLICATES = 4  # for an interval
 FIELLER_ROUNDS = 30
 MOST_UNLOGGED = 0.005  # of a policy's choices; with more it gets bounds and no value
+
+
+class ByGroup(NamedTuple):
+    """What else is known of an entry whose sums weigh by groups of actions."""
+
+    by_item: "Entry"
+    moved: Floats  # each item's share of the policy's choices, less its share of the weights
+    luck: tuple[float, ...]  # the variance that offcem's model adds: the reward's, then outcomes'
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +53,16 @@ class Entry:
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     bandwidth: float | None = None  # of the kernel that smooths its continuous action
     inflation: float = 0.0  # the share of variance that is added for a choice made on these rows
+    by_group: ByGroup | None = None
 
-    def unseen(self, estimate: Estimate) -> Numbers:
+    def seen_by(self, estimator: str) -> "Entry":
+        return self.by_group.by_item if self.by_group and estimator not in GROUPED else self
+
+    def unseen(self, estimate: Estimate, estimator: str) -> Numbers:
         """All the variance that the estimate's sums do not show."""
         chosen = self.inflation * estimate.row_variance if self.inflation else 0.0
-        return estimate.hidden + self.luck + chosen
+        modelled = self.by_group.luck[0] if self.by_group and estimator == "offcem" else 0.0
+        return estimate.hidden + self.luck + chosen + modelled
 
     @property
     def title(self) -> str:
@@ -67,6 +82,7 @@ class Entry:
 
 
 def leading(estimators: Sequence[str]) -> str:
+    estimators = [name for name in GROUPED if name in estimators] or estimators
     return min(estimators, key=lambda name: (name != "dr", name == "dm"))
 
 
@@ -140,7 +156,8 @@ class Scoreboard:
         if key not in self._known:
             if entry.summary is self.logger:
                 estimator = "snips"  # its own mean, whatever the estimator
-            estimate = self.estimate(entry.summary.overall, estimator, entry.has_interval)
+            seen = entry.seen_by(estimator)
+            estimate = self.estimate(seen.summary.overall, estimator, entry.has_interval)
             if isinstance(entry.policy, Learner) and self.steering and estimator != "dm":
                 uniform = self.estimate(self.steering.uniform, estimator)
                 estimate = self.steering.allow(
@@ -157,7 +174,7 @@ class Scoreboard:
                     estimate, below=estimate.below + reach, above=estimate.above + reach
                 )
             self._known[key] = replace(
-                estimate, hidden=entry.unseen(estimate), withheld=entry.withheld
+                estimate, hidden=entry.unseen(estimate, estimator), withheld=seen.withheld
             )
         return self._known[key]
 
@@ -186,7 +203,7 @@ class Scoreboard:
             self._of(entry, self.lead),
         )
         rise, fall = np.maximum(part.rise, whole.rise), np.maximum(part.fall, whole.fall)
-        part = replace(part, rise=rise, fall=fall, hidden=entry.unseen(part))
+        part = replace(part, rise=rise, fall=fall, hidden=entry.unseen(part, self.lead))
         return allow_roughly(replace(part, withheld=whole.withheld))
 
     @property
@@ -275,7 +292,8 @@ class Scoreboard:
             rise, fall = whole.rise / progress, whole.fall / progress
             value = np.asarray(estimate.value) + (np.nan if whole.withheld else 0)
             if each is self.benchmark.entry and not each.learns:
-                value += np.nan_to_num(self._of(each, "dr").value - value[-1])
+                scorer = self.lead if each.by_group else "dr"
+                value += np.nan_to_num(self._of(each, scorer).value - value[-1])
             return replace(estimate, value=value, rise=rise, fall=fall)
 
         def band(estimate: Figure, whole: Interval) -> Interval:

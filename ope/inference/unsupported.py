@@ -48,8 +48,13 @@ def add_unlogged(
     if choices.ndim == 1:
         mass = ((choices < 0) | np.isin(choices, unlogged)).astype(float)
         guess = mass * trace.expected
+    elif len(unlogged) and len(choices) == 1:
+        mass = np.full(len(rows.records), choices[0, unlogged].sum())
+        guess = (rows.model[:, unlogged] * choices[0, unlogged]).sum(axis=1)[
+            rows.records["model_row"]
+        ]
     elif len(unlogged):
-        shares = np.broadcast_to(choices[:, unlogged], (len(rows.records), len(unlogged)))
+        shares = choices[:, unlogged]
         mass = shares.sum(axis=1)
         guess = (shares * rows.model[:, unlogged][rows.records["model_row"]]).sum(axis=1)
     else:

@@ -23,6 +23,7 @@ OPTIONS = (
     *("weight", "available", "unit", "by", "features", "action_features"),
     *("continuous", "action_range", "bins"),
     *("logger", "logger_probabilities"),
+    "action_group",
 )
 
 

@@ -25,7 +25,8 @@ class Deficiency(NamedTuple):
         known = log.has_propensity and not log.has_available
         least = log.min_propensity if known and log.options.propensity != "estimate" else 0.0
         # Equal shares that were rounded up, as 1/6 is to 0.17, still leave room for all.
-        return cls(max(1 - (len(log.actions) - 1) * least, least) + ROUNDING if least else 1.0)
+        actions = log.grouping.logged if log.grouping else len(log.actions)
+        return cls(max(1 - (actions - 1) * least, least) + ROUNDING if least else 1.0)
 
     def rows(self, batch: Batch) -> Mask:
         if batch.amount is not None:  # a density says nothing of the other actions

@@ -9,6 +9,7 @@ import numpy as np
 
 from ope.data import FOLDS, GROUPS, Batch, Log
 from ope.errors import SettingError
+from ope.models.items import pooled_means
 from ope.models.survey import Survey
 from ope.numerics.arrays import Codes, Counts, Floats
 from ope.numerics.compiled import take_codes
@@ -46,6 +47,11 @@ class MeanModel:
         overall = total.sum(axis=1) / np.maximum(weight.sum(axis=1), np.finfo(float).tiny)
         means = np.repeat(overall[:, None], weight.shape[1], axis=1)
         return cls(np.divide(total, weight, out=means, where=weight > 0))
+
+    @classmethod
+    def pooled(cls, log: Log, survey: Survey) -> "MeanModel":
+        """Where actions come in groups, each is drawn towards its group's."""
+        return cls(pooled_means(log, survey)) if log.grouping else cls.of(survey)
 
     def predict(self, batch: Batch) -> Predictions:
         return Predictions(self.means, folds(batch))
@@ -192,8 +198,8 @@ class Fitting:
 
 
 def fit_reward_model(log: Log, survey: Survey, choice: Any, seed: int) -> RewardModel:
-    means = MeanModel.of(survey)
-    if choice == "mean" or not has_named_features(log):
+    means = MeanModel.pooled(log, survey)
+    if choice == "mean" or (choice is None and log.grouping) or not has_named_features(log):
         return means
     numbers = 1 + len(log.encoding.center) + len(log.actions) * len(log.encoding.action_center)
     sample = log.sample(min(FIT_ROWS, FIT_CELLS // numbers), context=True)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ope.data import CLUSTERS, Batch, Log
+from ope.data import CLUSTERS, FOLDS, Batch, Log
 from ope.data.times import EPOCH_FLOOR
+from ope.limits import MAX_ACTIONS
 from ope.models.deficiency import Deficiency
 from ope.numerics.arrays import Codes, Counts, Floats, read_only
 from ope.numerics.compiled import inline, kernel
@@ -110,17 +111,21 @@ class Survey:
 
 def survey(log: Log) -> Survey:
     n_actions, timeline = len(log.actions), Timeline.of(log)
-    clusters, periods = (np.zeros((size, n_actions), SUMS) for size in (CLUSTERS, PERIODS))
-    offered = np.zeros((CLUSTERS, n_actions))
+    # A catalogue's items are too many to follow through time, or to sum in every cluster.
+    timed = log.timed and log.grouping is None
+    sizes = CLUSTERS if n_actions <= MAX_ACTIONS else FOLDS, 0 if log.grouping else PERIODS
+    clusters, periods = (np.zeros((size, n_actions), SUMS) for size in sizes)
+    offered = np.zeros(clusters.shape)
     counts = np.zeros((2, n_actions), dtype=np.int64)
     usual = _usual_reward(log)
     summed = log.options.weight is None and usual == log.reward_min  # the sums are then counts
     deficiency, deficient = Deficiency.of(log), 0
     powers, typical = np.zeros((n_actions, 4)), float(np.median(log.preview.reward))
     for batch in log.batches():
-        period = timeline.period(batch) if log.timed else np.zeros(0, dtype=np.int32)
+        period = timeline.period(batch) if timed else np.zeros(0, dtype=np.int32)
         weight = read_only(np.zeros(0) if batch.weight is None else batch.weight)
-        arrays: Any = batch.group, period, batch.action, batch.reward, batch.propensity, weight
+        group = batch.group if len(clusters) == CLUSTERS else batch.group % np.int32(FOLDS)
+        arrays: Any = group, period, batch.action, batch.reward, batch.propensity, weight
         _add(clusters, periods, log.reward_min, *map(read_only, arrays))
         deficient += int(np.count_nonzero(deficiency.rows(batch)))
         if not log.binary:

@@ -15,7 +15,8 @@ def trace_fixed(choices: Choices, rows: Rows, point: Codes) -> Trace:
     action = choices.astype(np.int32) if choices.ndim == 1 else np.zeros(0, dtype=np.int32)
     trace = new_trace(np.arange(size, dtype=np.int32), point, action)
     if choices.ndim == 1:
-        _follow_actions(rows, trace)
+        strays = len(action) and action.min() < 0
+        _follow_actions(rows, trace, rows.model.mean(axis=1) if strays else np.zeros(0))
     elif len(choices) == 1:
         _follow_constant(rows, trace, read_only(choices[0]), rows.model @ choices[0])
     else:
@@ -24,12 +25,12 @@ def trace_fixed(choices: Choices, rows: Rows, point: Codes) -> Trace:
 
 
 @bare_kernel
-def _follow_actions(rows: Rows, trace: Trace) -> None:
+def _follow_actions(rows: Rows, trace: Trace, means: Floats) -> None:
     for i in range(len(rows.records)):
         record, action = rows.records[i], trace.action[i]
         trace.probability[i] = action == record.action
         if action < 0:  # bounds stand in for this guess, but must not hang on a label's place
-            trace.expected[i] = rows.model[record.model_row].mean()
+            trace.expected[i] = means[record.model_row]
         else:
             trace.expected[i] = rows.model[record.model_row, np.uint32(action)]
         trace.accepted[i] = trace.probability[i] / record.propensity

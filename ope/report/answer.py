@@ -16,6 +16,7 @@ GISTS = {
     "duplicate-rows": "rows were logged more than once",
     "estimated-propensity": "the logger's chances of each action are only estimates",
     "few-events": "too few rewards differ from the usual one",
+    "group-bias": "the items of a group differ, which weighing by groups misses",
     "guessed-features": "a policy goes by columns that were only guessed to be features",
     "heavy-tails": "a few extreme rewards dominate",
     "late-rewards": "the last rows' rewards have not all arrived",

@@ -188,7 +188,7 @@ def _results(board: Scoreboard) -> list[Document]:
             "estimator": estimator,
             "horizon": board.horizon,
             "accepted": entry.accepted,
-            "ess": effective_rows(entry.summary.overall) or None,
+            "ess": effective_rows(entry.seen_by(estimator).summary.overall) or None,
             **named("value", board.value(board.of(entry, estimator))),
             **named("regret", board.regret(entry, estimator)),
             "method": entry.method,
@@ -237,11 +237,12 @@ def _curve(log: Log, board: Scoreboard, entry: Entry) -> Document:
     plays = entry.summary.plays.sum(axis=0)
     totals = plays.sum(axis=1, keepdims=True)
     shares = plays / np.where(totals > 0, totals, np.nan)
+    actions = log.by_group().actions
     shown = np.sort(np.argsort(-plays.sum(axis=0), kind="stable")[:SHOWN_ACTIONS])
     return {
         "policy": entry.title,
         "steps": steps,
         **named("value", value),
         **named("regret", regret),
-        "shares": {log.actions[action]: shares[:, action].round(4) for action in shown},
+        "shares": {actions[action]: shares[:, action].round(4) for action in shown},
     }

@@ -11,6 +11,7 @@ import numpy as np
 from ope.data import Log
 from ope.inference.rewards import Rewards
 from ope.models.survey import Survey
+from ope.models.survey import survey as survey_of
 from ope.policies.base import Policy, spell
 from ope.runs.plan import Plan
 from ope.settings.flags import flag_name
@@ -40,6 +41,8 @@ def describe_log(log: Log) -> dict[str, Any]:
 
 def describe_support(log: Log, survey: Survey) -> dict[str, Any]:
     """How much the log holds of each action, and how the inverse propensities are spread."""
+    if log.grouping:
+        return describe_support(view := log.by_group(), survey_of(view))
     columns = {
         "action": log.actions,
         "rows": survey.rows,
@@ -53,7 +56,12 @@ def describe_support(log: Log, survey: Survey) -> dict[str, Any]:
         edges = np.geomspace(1, max(1 / log.min_propensity, 2) * 1.001, WEIGHT_BINS + 1)
         counts, _ = np.histogram(np.maximum(1 / log.sample(2**14).propensity, 1), edges)
         weights = {"edges": edges, "shares": counts / counts.sum()}
-    return {"largest_weight": 1 / log.min_propensity, "weights": weights, "actions": actions}
+    return {
+        "largest_weight": 1 / log.min_propensity,
+        "weights": weights,
+        "of": log.noun,
+        "actions": actions,
+    }
 
 
 def _text(value: Any) -> Any:

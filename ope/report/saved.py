@@ -172,6 +172,7 @@ _REPORT = _record(
         largest_weight=Figure,
         weights=_record(edges=list[Number], shares=list[Figure]) | None,
         actions=_rows(action=str, rows=Integer, events=Integer, ess=Figure, mean_reward=Figure),
+        **_later(of=str),
     ),
     tuning=_rows(policy=str, value=Figure, chosen=bool),
     gate=_GATE | None,

@@ -26,6 +26,11 @@ from ope.report.words import (
 Row = dict[str, Any]
 LISTED_FEATURES, LISTED_ACTIONS = 40, 12
 MODEL_ERROR = "dm's interval omits the reward model's error."
+BY_GROUP = {
+    "mips": "mips assumes that the items of a group earn alike; its interval omits any bias.",
+    "offcem": "offcem assumes that its model knows how the items of a group differ; its interval "
+    "omits any bias.",
+}
 _ROLES = (
     "action",
     "reward",
@@ -36,6 +41,7 @@ _ROLES = (
     "unit",
     "weight",
     "available",
+    "action_group",
 )
 
 
@@ -141,7 +147,8 @@ def overview(document: Row, regret: bool = False, lift_interval: bool = True) ->
     head, *cells = (list(compress(line, kept)) for line in (head, *cells))
     what = f"Cost per decision ({lead}; lower is better)"
     what = what if is_cost(document) else f"Reward per decision ({lead})"
-    notes = _method_note(document, methods) + _negative_regret(document, rows) * regret
+    notes = [BY_GROUP[lead]] if lead in BY_GROUP else []
+    notes += _method_note(document, methods) + _negative_regret(document, rows) * regret
     return Section(
         lead=f"{what}, over {count(document['replay']['horizon'], 'decision')}:",
         table=Table(head, cells),
@@ -201,7 +208,7 @@ def other_estimators(document: Row, intervals: bool = True) -> Section | None:
         [policy, *(text for row in own for text in estimate(row, "value", style)[shown])]
         for policy, own in grouped(rows, "policy").items()
     ]
-    notes = [MODEL_ERROR] * ("dm" in names)
+    notes = [MODEL_ERROR] * ("dm" in names) + [BY_GROUP[x] for x in names if x in BY_GROUP]
     return Section(table=Table(["other estimators", *head], cells), notes=notes)
 
 
@@ -269,7 +276,9 @@ def action_table(support: Row) -> Table:
         sizes = f"{row['rows']:,}", ess, f"{row['events']:,}"
         label = listing([row["action"]])  # cut short, if it is very long
         cells.append([label, *sizes, style(row["mean_reward"] if row["rows"] else None)])
-    return Table(["action", "rows", "effective rows", "events", "mean reward"], cells)
+    return Table(
+        [support.get("of", "action"), "rows", "effective rows", "events", "mean reward"], cells
+    )
 
 
 def warnings(document: Row) -> Pairs:

@@ -14,7 +14,7 @@ def support(part: SubFigure, document: Row, width: float) -> float:
     beside = width > 5
     first, second = part.subplots(*((1, 2) if beside else (2, 1)))
     _weights(first, document["support"]["weights"])
-    _rows(second, document["support"]["actions"])
+    _rows(second, document["support"]["actions"], document["support"].get("of", "action"))
     return 2.9 if beside else 5.0
 
 
@@ -33,7 +33,7 @@ def _weights(axes: Axes, weights: Row | None) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _rows(axes: Axes, actions: list[Row]) -> None:
+def _rows(axes: Axes, actions: list[Row], noun: str) -> None:
     """Few actions get a named bar each. Many are ranked."""
     rows, effective = column(actions, "rows"), np.nan_to_num(column(actions, "ess"))
     places = np.arange(len(actions))
@@ -45,7 +45,7 @@ def _rows(axes: Axes, actions: list[Row]) -> None:
         order, edges = np.argsort(-rows, kind="stable"), np.arange(len(actions) + 1)
         axes.stairs(rows[order], edges, fill=True, color=PALE, label="rows")
         axes.stairs(effective[order], edges, color=BLUE, baseline=None, label="effective rows")
-        axes.set_xlabel("actions, most logged first")
+        axes.set_xlabel(f"{noun}s, most logged first")
         drawing.scale(axes.yaxis, 5, integer=True)
     drawing.scale(axes.xaxis, 4, integer=True)
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, fontsize=8)

@@ -59,7 +59,7 @@ def score_part(
         whole = in_row_order([stored])  # so that sums round alike whichever way up the file is
         for batch in (whole.take(slice(at, at + step)) for at in range(0, len(whole), step)):
             rows = pack(batch, job.model.predict(batch))
-            _add_logged(found.logger.table, rows)
+            add_logged(found.logger.table, rows)
             if scoring.outcomes:
                 add_logged_outcomes(found.logged_outcomes.table, rows)
             _score_rules(job, rules, grid, batch, rows, found)
@@ -131,7 +131,7 @@ def _score_contenders(job: Job, contenders: Codes, batch: Batch, rows: Rows, int
 
 
 @bare_kernel
-def _add_logged(sums: Floats, rows: Rows) -> None:
+def add_logged(sums: Floats, rows: Rows) -> None:
     for i in range(len(rows.records)):
         weight, cell = rows.weight[i] if len(rows.weight) else 1.0, np.uint32(rows.cell[i])
         sums[cell, 0] += weight

@@ -63,8 +63,13 @@ def outcome_board(board: Scoreboard, metric: Metric, index: int, estimator: str)
         summary = _summary(entry.summary, index)
         # Without propensities nothing scores a learner.
         unscored = entry.learns and estimator == "dm"
+        grouped = entry.by_group
         return replace(
             entry,
+            by_group=grouped
+            and grouped._replace(
+                by_item=scored(grouped.by_item), luck=grouped.luck[1 + index :] or (0.0,)
+            ),
             summary=_blank(summary) if unscored else summary,
             frozen=None,
             in_sample=entry.in_sample and scored(entry.in_sample),

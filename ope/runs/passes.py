@@ -8,6 +8,7 @@ from ope.inference.scoreboard import FEWEST_REPLICATES, Benchmark, Entry, Scoreb
 from ope.inference.steering import Steering
 from ope.inference.summary import ACCEPTED, Summary
 from ope.policies.fixed.rules import Uniform
+from ope.runs.catalogues import score_catalogue
 from ope.runs.deployment import deploy_learners
 from ope.runs.outcomes import outcome_board
 from ope.runs.plan import Plan
@@ -20,7 +21,8 @@ BENCHMARKS = ("best-action", "best-model", "logged")
 def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     settings, log = plan.settings, plan.job.log
     sign = -1.0 if log.options.cost else 1.0
-    fixed, benchmark, logger = score_fixed(plan, workers, sign)
+    score = score_catalogue if log.grouping else score_fixed
+    fixed, benchmark, logger = score(plan, workers, sign)
     rewards, steering = Rewards.of(log, plan.survey, settings.reward_range), None
     if uniform := next((entry for policy, entry in fixed if isinstance(policy, Uniform)), None):
         plain = not plan.job.model.contextual or settings.reward_model in (None, "linear")

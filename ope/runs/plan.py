@@ -104,7 +104,7 @@ def make_plan(
     delays = Delays(settings.delay)
     if learners:
         delays = _delays(log, surveyed, settings, horizon, drifts, round(log.rows * thinning))
-    sizes = len(log.segments), len(log.actions)
+    sizes = len(log.segments), len(log.by_group().actions)
     scoring = Scoring.of(settings.estimators, log.min_propensity, *sizes)
     unlogged = np.flatnonzero(surveyed.rows == 0).astype(np.int32)
     free = [x for x in (*policies, benchmark) if not isinstance(x, str | Learner | Uniform | Fixed)]

@@ -1,7 +1,7 @@
 """A call's arguments, checked as far as they can be before the log is read."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ope.data import Log
@@ -9,9 +9,11 @@ from ope.errors import SettingError, listing, suggestion
 from ope.estimators import ADAPTIVE, ESTIMATORS
 from ope.inference.bounds import BOUNDS
 from ope.policies.base import REGISTRY, Learner, Policy
+from ope.policies.fixed.rules import Uniform
 from ope.policies.resolve import as_policies, as_policy
 from ope.replay.horizon import require_clock
 from ope.runs.continuous import require_fit
+from ope.runs.grouped_settings import require_groups, settings_for_groups
 from ope.runs.passes import BENCHMARKS
 from ope.settings.run import Settings
 
@@ -52,8 +54,15 @@ class Request:
         every = *self.policies, self.benchmark
         return not self.policies or any(isinstance(each, Learner) for each in every)
 
+    def for_groups(self, log: Log) -> Self:
+        """With the defaults of a log whose actions come in groups, if this is one."""
+        settings = settings_for_groups(log, self.settings, [*self.policies, self.benchmark])
+        policies = self.policies or ([Uniform()] if log.grouping else [])
+        return replace(self, settings=settings, policies=policies)
+
     def require_columns(self, log: Log) -> None:
         require_fit(log, self.settings, [*self.policies, self.benchmark])
+        require_groups(log, self.settings)
         require_clock(log, self.settings.horizon)
         if log.options.propensity != "estimate" and tuple(self.settings.estimators) != ("dm",):
             log.require_propensity()

@@ -85,7 +85,7 @@ def score_fixed(
     entries: list[tuple[Policy, Entry]] = [
         (policy, entry(i, policy)) for i, policy in enumerate(policies)
     ]
-    logger, benchmark = _logger(plan, sums), None
+    logger, benchmark = logger_summary(plan, sums), None
     if name == "logged":
         benchmark = Benchmark(Entry(Policy(label="logged"), logger))
     elif isinstance(name, str):
@@ -101,7 +101,7 @@ def score_fixed(
     return entries, benchmark, logger
 
 
-def _logger(plan: Plan, sums: FixedPass) -> Summary:
+def logger_summary(plan: Plan, sums: FixedPass) -> Summary:
     """The logger as a fixed policy whose weights are all 1."""
 
     def terms(own: Moments) -> Moments:

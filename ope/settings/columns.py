@@ -89,6 +89,9 @@ class LogOptions(FileOptions):
     propensity_kind: Literal["conditional", "marginal", "joint"] | None = option(
         None, "Of a ranking's propensities: conditional, marginal or joint.", KINDS, "KIND"
     )
+    action_group: ColumnName | None = option(
+        None, "Each item's group, in --action-table or the log; for mips and offcem.", KINDS, "COL"
+    )
     logger: ColumnName | None = option(None, "Which logger made the row.", KINDS, "COL")
     logger_probabilities: Names | None = option(
         None, "Columns of the logger's probability of every action. Never features.", KINDS, "GLOB"
@@ -106,7 +109,7 @@ class LogOptions(FileOptions):
     def label_names(self) -> list[str]:
         """The columns that are named as holding labels, in which 1.10 is not 1.1."""
         given = self.action, self.unit, self.logger, *several(self.by), self.available
-        named = [str(x) for x in given if x is not None]
+        named = [str(x) for x in (*given, self.action_group) if x is not None]
         for policy in (*getattr(self, "policies", ()), getattr(self, "benchmark", "")):
             spec = policy if isinstance(policy, str) else getattr(policy, "spec", "")
             named += re.findall(r'(?i)^\s*column:.*\baction\s*=\s*("[^"]*"|[^,]*)', str(spec))

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import ope
 import ope_datasets
 from ope.data import FOLDS, open_log
-from ope.estimators import ESTIMATORS
+from ope.estimators import ESTIMATORS, GROUPED
 from ope.settings.columns import LogOptions
 from ope_datasets import Bernoulli, Linear, Logistic
 from reading import holds, one, result, run, width
@@ -62,7 +62,7 @@ def test_model_estimators_match_a_plain_cross_fitted_reference():
         ]
     )[fold]
     w, residual, direct = 1 / 3 / p, reward - q[np.arange(3000), action], q.mean()
-    report = run(frame, ["uniform"], estimators=list(ESTIMATORS))
+    report = run(frame, ["uniform"], estimators=[x for x in ESTIMATORS if x not in GROUPED])
     value = {row["estimator"]: row["value"] for row in report["results"]}
     assert value["dm"] == pytest.approx(direct)
     assert value["dr"] == pytest.approx(direct + np.mean(w * residual))

@@ -1,0 +1,13 @@
+"""Marginalised IPS (Saito and Joachims 2022).
+
+Its trace comes from `ope.replay.grouped`, where π/p is the weight of the logged item's group.
+"""
+
+from ope.estimators.terms import Records, Terms, mean
+from ope.replay.trace import Trace
+
+
+def terms(batch: Records, trace: Trace) -> Terms:
+    """With --action-group: the mean of v·r, with v = π(group)/p(group)."""
+    weight = trace.probability / batch.propensity
+    return mean(weight * batch.reward)
