@@ -90,7 +90,7 @@ def trial(case: str, seed: int) -> dict[str, Any]:
         found[f"{row['estimator']} error"] = (
             np.nan if row["value"] is None else row["value"] - truth
         )
-    codes = [each["code"] for each in report["warnings"]]
+    codes = [x["code"] for x in report["warnings"] if not x["message"].startswith("mips")]
     found["warned"], found["blocked"] = "group-bias" in codes, bool(report["verdict"]["blocked_by"])
     return found | {"others": any(code != "group-bias" for code in codes)}
 
@@ -153,8 +153,10 @@ def scale(rows: int = 10**6, items: int = 10**5, groups: int = 200) -> None:
 
 def against_obp(rows: int = 600, items: int = 12, groups: int = 3) -> None:
     """obp is given each item's chance of each embedding, and then estimates nothing."""
+    torch = MagicMock(Tensor=type("Tensor", (), {}), Module=object, Dataset=object)
+    torch.nn = torch.utils = torch.data = torch
     for name in ("torch", "torch.nn", "torch.nn.functional", "torch.optim"):
-        sys.modules.setdefault(name, MagicMock(Tensor=type("Tensor", (), {})))
+        sys.modules.setdefault(name, torch)
     from obp.ope import MarginalizedInverseProbabilityWeighting
 
     rng, group = np.random.default_rng(SEED), np.arange(items) % groups

@@ -41,7 +41,10 @@ def estimators() -> None:
         Section(
             "Estimators (-e NAME)",
             pairs=[(name, _summary(each)) for name, each in ESTIMATORS.items()],
-            notes=[f"Default: {', '.join(DEFAULT_ESTIMATORS)}. dr leads the table."],
+            notes=[
+                f"Default: {', '.join(DEFAULT_ESTIMATORS)}. dr leads the table.",
+                "With --action-group: offcem, which leads, mips, dr and ips.",
+            ],
         ),
         Section(
             "Intervals for fixed policies (--bounds NAME)",

@@ -53,6 +53,9 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
     options = replace(options, **{k: v for k, v in source.defaults.items() if k in unset})
     if is_none(options.action_group):
         options = replace(options, action_group=None)
+    for kind in ("slate", "position", "continuous", "logger") if options.action_group else ():
+        if getattr(options, kind) and not is_none(getattr(options, kind)):
+            raise SettingError(f"--action-group does not work with --{kind}. Leave one out.")
     if options.date_order not in (None, *DATE_ORDERS):
         raise SettingError(f"--date-order must be dmy or mdy, not '{options.date_order}'.")
 

@@ -79,7 +79,7 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     caveats += [
         *suspects,
         *check_segments(log, weighable),
-        *([] if clustered else check_units(log)),
+        *([] if clustered else check_units(log, settings.choice_columns())),
         *check_places(log),
         *check_log_support(*coarse, surveyed.deficient),
         *late,

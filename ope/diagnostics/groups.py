@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ope.data import FOLDS, Log
 from ope.diagnostics.caveat import Caveat
-from ope.diagnostics.significance import FALSE_ALARMS, by_unit, chance_of_largest, scores
+from ope.diagnostics.significance import FALSE_ALARMS, by_unit
 from ope.errors import listing
-from ope.inference.estimate import Estimate
+from ope.inference.estimate import Interval
 from ope.inference.scoreboard import Entry, Scoreboard
 from ope.models.items import ItemMeans, squares_about
 from ope.models.reward import MeanModel, RewardModel
@@ -27,7 +28,7 @@ def check_groups(plan: Plan, board: Scoreboard, outcomes: Mapping[str, Scoreboar
     if not any(entry.by_group for entry in board.entries):
         return []
     job = plan.job
-    caveats = _check(job.log, plan.survey, job.model, board)
+    caveats = _check(job.log, plan.survey, job.model, board) + _check_aside(board)
     for index, metric in enumerate(plan.metrics):
         model = job.outcome_models[index] if job.outcome_models else None
         for each in _check(metric.log, metric.survey, model, outcomes[metric.name]):
@@ -36,36 +37,36 @@ def check_groups(plan: Plan, board: Scoreboard, outcomes: Mapping[str, Scoreboar
     return caveats
 
 
-def _check(log: Log, survey: Survey, model: RewardModel | None, board: Scoreboard) -> list[Caveat]:
-    assert log.grouping
-    items = ItemMeans.of(survey.totals, log.grouping, log.action_table)
-    # What the estimator takes each item to earn, by fold, and how far off that may be.
-    assumed, doubt = None, items.doubt
-    if board.lead == "mips":
-        assumed = np.tile(items.of_group, (FOLDS, 1))
-        doubt = np.hypot(doubt, items.means - items.of_group)
-    elif isinstance(model, MeanModel):
-        assumed = model.means
-    caveats, doubtful = [], {}
-    level = FALSE_ALARMS / TESTS / len(board.entries)
+def bias_notes(plan: Plan, board: Scoreboard) -> list[str]:
+    """The tests can miss a bias that is wider than the interval. This says how wide."""
+    log, limits = plan.job.log, []
+    if not any(entry.by_group for entry in board.entries):
+        return []
+    assumed, _ = _assumed(log, plan.survey, plan.job.model, board.lead)
     for entry in (x for x in board.entries if not x.withheld):
         assert entry.by_group
-        found = list(_gaps(board, entry, level))
-        if assumed is not None:
-            found += _gap_on_items(log, survey, entry.by_group.moved, assumed, level)
-        if found:
-            witness, gap = found[0]
-            side = "above" if gap > 0 else "below"
-            message = (
-                f"{board.lead} puts its value {spelled(abs(gap))} {side} "
-                f"{witness}, more than chance allows. Items of one group differ in a way that it "
-                f"misses, and its interval leaves out that bias. {REMEDY}"
-            )
-            caveats.append(Caveat("group-bias", message, entry.title, undermines=True))
-            continue
-        _, low, high = board.of(entry, board.lead).interval(board.confidence)
+        bias = _bias(log, plan.survey, entry.by_group.moved, assumed, board.confidence)
+        if (most := max(-float(bias.low), float(bias.high))) > HARMLESS * _reach(board, entry):
+            limits.append(f"{spelled(most)} for {entry.title}")
+    note = f"If items of a group differ, the log cannot rule out a bias in {board.lead} of up to"
+    return [f"{note} {listing(limits)}."] if limits else []
+
+
+def _check(log: Log, survey: Survey, model: RewardModel | None, board: Scoreboard) -> list[Caveat]:
+    assumed, doubt = _assumed(log, survey, model, board.lead)
+    caveats, doubtful = [], {}
+    for entry in (x for x in board.entries if not x.withheld):
+        assert entry.by_group
+        gaps = dict(_gaps(board, entry, board.lead))
+        if board.lead == "mips" or isinstance(model, MeanModel):  # else `assumed` is not its own
+            bias = _bias(log, survey, entry.by_group.moved, assumed, _confidence(board))
+            gaps["what its items earned in the log"] = board.rounded(bias)
         room = float(np.maximum(entry.by_group.moved, 0) @ doubt)
-        if room > HARMLESS * (high - low) / 2:
+        if finding := _finding(board.lead, gaps):
+            caveats.append(
+                Caveat("group-bias", f"{finding} {REMEDY}", entry.title, undermines=True)
+            )
+        elif room > HARMLESS * _reach(board, entry):
             doubtful[entry.title] = room
     if doubtful:
         message = (
@@ -78,38 +79,76 @@ def _check(log: Log, survey: Survey, model: RewardModel | None, board: Scoreboar
     return caveats
 
 
-def _gaps(board: Scoreboard, entry: Entry, level: float) -> Iterator[tuple[str, float]]:
+def _check_aside(board: Scoreboard) -> list[Caveat]:
+    """Where offcem leads, no verdict rests on mips."""
+    if board.lead == "mips" or "mips" not in board.estimators:
+        return []
+    return [
+        Caveat("group-bias", f"{finding} The verdict rests on offcem.", entry.title)
+        for entry in board.entries
+        if not entry.withheld and (finding := _finding("mips", dict(_gaps(board, entry, "mips"))))
+    ]
+
+
+def _finding(estimator: str, gaps: Mapping[str, Interval]) -> str | None:
+    for witness, (gap, low, high) in gaps.items():
+        if low > 0 or high < 0:
+            return (
+                f"{estimator} puts its value {spelled(abs(float(gap)))} "
+                f"{'above' if gap > 0 else 'below'} {witness}, more than chance allows. Items of "
+                "one group differ in a way that it misses, and its interval leaves out that bias."
+            )
+    return None
+
+
+def _confidence(board: Scoreboard) -> float:
+    return 1 - FALSE_ALARMS / TESTS / len(board.entries)
+
+
+def _reach(board: Scoreboard, entry: Entry) -> float:
+    _, low, high = board.of(entry, board.lead).interval(board.confidence)
+    return float(high - low) / 2
+
+
+def _assumed(
+    log: Log, survey: Survey, model: RewardModel | None, lead: str
+) -> tuple[Floats, Floats]:
+    """What the estimator takes each item to earn, by fold, and how far off that may be."""
+    assert log.grouping
+    items = ItemMeans.of(survey.totals, log.grouping, log.action_table)
+    if lead == "mips":
+        doubt = np.hypot(items.doubt, items.means - items.of_group)
+        return np.tile(items.of_group, (FOLDS, 1)), doubt
+    own = model if isinstance(model, MeanModel) else MeanModel.pooled(log, survey)
+    return own.means, items.doubt
+
+
+def _gaps(board: Scoreboard, entry: Entry, estimator: str) -> Iterator[tuple[str, Interval]]:
     """Paired with the estimators that assume less. An outcome has the sums of one only."""
     assert entry.by_group
     own, by_item = entry.summary.overall, entry.by_group.by_item.summary.overall
-    others = {"what weighing by items gives": (by_item, board.lead)}
-    if "dr.score" in own.groups.names:  # on the trace by groups, those are offcem's terms
-        others = {"dr's": (by_item, "dr")} | (
-            {"offcem's": (own, "dr")} if board.lead == "mips" else {}
-        )
+    others = {"what weighing by items gives": (by_item, estimator)}
+    if "dr.score" in own.groups.names:
+        others = {"dr's": (by_item, "dr")}
+        if estimator == "mips":  # on the trace by groups, dr's terms are offcem's
+            others["offcem's"] = own, "dr"
     for name, other in others.items():
-        gap: Estimate = board.estimate(own, board.lead) - board.estimate(*other)
-        # Both guess alike at what was never logged, so that is no part of the gap.
+        gap = board.estimate(own, estimator) - board.estimate(*other)
+        # What was never logged widens dr's bounds, and is no evidence for or against a bias.
         gap = replace(gap, below=0.0, above=0.0, hidden=gap.hidden + entry.by_group.luck[0])
-        value, low, high = board.rounded(gap.interval(1 - level))
-        if low > 0 or high < 0:
-            yield name, float(value)
+        yield name, board.rounded(gap.interval(_confidence(board)))
 
 
-def _gap_on_items(
-    log: Log, survey: Survey, moved: Floats, assumed: Floats, level: float
-) -> Iterator[tuple[str, float]]:
+def _bias(log: Log, survey: Survey, moved: Floats, assumed: Floats, confidence: float) -> Interval:
     """From all rows of the items that the policy favours, where dr hears only those it matches."""
-    sums, totals = survey.clusters, survey.totals
+    sums, totals, rows = survey.clusters, survey.totals, survey.overall["rows"]
     expected = assumed[np.arange(len(sums)) % FOLDS]
-    parts = ((sums["wr"] - expected * sums["w"]) @ moved)[survey.offered.any(axis=1)]
-    # A few rows may show no spread, or a rare reward's full size: the larger one counts.
+    parts = ((expected * sums["w"] - sums["wr"]) @ moved)[survey.offered.any(axis=1)]
+    # An item's few rows may show no spread, or a rare reward's full size: the larger one counts.
     squares = squares_about(totals, assumed.mean(axis=0))
     usual = squares.sum() / totals["w2"].sum() * totals["w2"]
-    variance, freedom = np.array([max(moved**2 @ squares, moved**2 @ usual)]), None
+    variance, freedom = np.array([max(moved**2 @ squares, moved**2 @ usual)]), log.rows
     if log.options.unit is not None:
         variance, freedom = by_unit(variance, (parts - parts.mean())[:, None]), len(parts) - 1
-    gap = -float(parts.sum() / survey.overall["rows"])
-    rounding = 1e-9 * max(abs(log.reward_min), abs(log.reward_max))
-    if abs(gap) > rounding and chance_of_largest(scores(parts.sum(), variance, freedom)) < level:
-        yield "what its items earned in the log", gap
+    reach = stdtrit(max(freedom, 1), 0.5 + confidence / 2) * np.sqrt(variance[0])
+    return Interval(*(float((parts.sum() + side * reach) / rows) for side in (0, -1, 1)))

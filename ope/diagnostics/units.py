@@ -1,10 +1,12 @@
 """Whether rows that count as independent share a user."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
 from ope.data import Batch, Log
-from ope.data.names import quoted
+from ope.data.names import is_column, quoted
 from ope.data.values import cells, is_text
 from ope.diagnostics.caveat import Caveat
 
@@ -13,10 +15,12 @@ FEWEST = 3  # repeats seen; fewer may be a slip
 NEARBY = 1024  # rows: the length of one of the preview's runs
 
 
-def check_units(log: Log) -> list[Caveat]:
+def check_units(log: Log, choices: Collection[str] = ()) -> list[Caveat]:
+    """The `choices` are columns of actions, whose ids are items' and not users'."""
     if log.options.unit is not None or not log.id_columns:
         return []
-    repeated = [column for column in log.id_columns if _repeats(log.preview, column, log.rows)]
+    ids = [x for x in log.id_columns if not any(is_column(name, [x]) for name in choices)]
+    repeated = [column for column in ids if _repeats(log.preview, column, log.rows)]
     if not repeated:
         return []
     message = (

@@ -13,6 +13,7 @@ from ope.decisions.evidence import objections
 from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import Gate
 from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.groups import bias_notes
 from ope.diagnostics.models import model_notes
 from ope.inference.rewards import effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
@@ -69,6 +70,7 @@ def _notes(log: Log, findings: Findings) -> Document:
         notes.append(
             f"Past exact replay, learners learn from and are scored on a sample of {rows:,} rows."
         )
+    notes += bias_notes(plan, findings.main.board)
     return {"notes": notes + model_notes(log, [*plan.policies, plan.benchmark])}
 
 

@@ -19,8 +19,9 @@ from ope.inference.summary import WEIGHT, Summary
 from ope.inference.tally import count_probabilities
 from ope.inference.unsupported import add_unlogged
 from ope.limits import MAX_ACTIONS
-from ope.models.items import Shares
+from ope.models.items import Shares, over, squares_about
 from ope.models.reward import MeanModel, RewardModel, folds
+from ope.models.survey import Survey
 from ope.numerics.arrays import Codes, Floats
 from ope.policies.base import Policy
 from ope.policies.fixed.rules import Choices, FixedPolicy, Rule
@@ -64,7 +65,8 @@ def score_catalogue(
             return item
         share = plays[index] / log.rows
         moved = share - grouping.sum(share)[grouping.of] * shares.table.mean(axis=0)
-        luck = tuple(_luck(each, moved) for each in (job.model, *job.outcome_models))
+        surveys = plan.survey, *(each.survey for each in plan.metrics)
+        luck = tuple(map(partial(_luck, moved), (job.model, *job.outcome_models), surveys))
         return replace(group, by_group=ByGroup(item, moved, luck))
 
     entries = [(policy, entry(index, policy)) for index, policy in enumerate(policies)]
@@ -86,12 +88,17 @@ def _entry(job: Job, policy: Policy, sums: FixedPass, at: int) -> Entry:
     )
 
 
-def _luck(model: RewardModel, moved: Floats) -> float:
+def _luck(moved: Floats, model: RewardModel, survey: Survey) -> float:
     """A group's weight does not correct the model's noise between items. This is its variance.
 
-    Each fold's model leaves that fold out, so they make a jackknife.
+    Each fold's means leave that fold out, so they make a jackknife. A model of the context is
+    taken to be as noisy as each item's own mean.
     """
-    return (FOLDS - 1) * float(np.var(model.means @ moved)) if isinstance(model, MeanModel) else 0.0
+    if isinstance(model, MeanModel):
+        return (FOLDS - 1) * float(np.var(model.means @ moved))
+    totals, overall = survey.totals, survey.overall
+    noise = squares_about(overall, overall["wr"] / overall["w"]) / overall["w2"]
+    return float(noise * moved**2 @ over(totals["w2"], totals["w"] ** 2))
 
 
 def _best(plan: Plan, sign: float) -> Rule:

@@ -110,6 +110,11 @@ class LogOptions(FileOptions):
         """The columns that are named as holding labels, in which 1.10 is not 1.1."""
         given = self.action, self.unit, self.logger, *several(self.by), self.available
         named = [str(x) for x in (*given, self.action_group) if x is not None]
+        return named + self.choice_columns()
+
+    def choice_columns(self) -> list[str]:
+        """Those that hold a policy's actions."""
+        named = []
         for policy in (*getattr(self, "policies", ()), getattr(self, "benchmark", "")):
             spec = policy if isinstance(policy, str) else getattr(policy, "spec", "")
             named += re.findall(r'(?i)^\s*column:.*\baction\s*=\s*("[^"]*"|[^,]*)', str(spec))
