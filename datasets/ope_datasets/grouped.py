@@ -1,7 +1,6 @@
 """A catalogue whose items matter through their group."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,12 +39,12 @@ class Grouped(World):
     def group(self) -> Counts:
         return np.arange(len(self.actions)) % self.groups
 
-    @cached_property
+    @property
     def quality(self) -> Floats:
         """Of each item, from −1 to 1. The action table does not show it."""
         return np.random.default_rng([self.seed, 1]).uniform(-1, 1, len(self.actions))
 
-    @cached_property
+    @property
     def rates(self) -> Floats:
         """Tastes × items. Each taste is as common as the others, and the log has it as x0."""
         liking = np.random.default_rng(self.seed).uniform(0.2, 0.6, (TASTES, self.groups))
