@@ -139,7 +139,7 @@ def check_range(entry: Entry, board: Scoreboard) -> list[Caveat]:
 
 def check_hindsight(entry: Entry) -> list[Caveat]:
     """A policy that cannot see the logged action has a mean weight of at most 1."""
-    if entry.learns or isinstance(entry.policy, Uniform | Fixed):
+    if entry.learns or (isinstance(entry.policy, Uniform | Fixed) and not entry.bandwidth):
         return []
     weight = _mean_weight(entry)
     if not weight.low > 1 + MOST_UNSUPPORTED:
@@ -149,6 +149,12 @@ def check_hindsight(entry: Entry) -> list[Caveat]:
         "allow, so its value is biased. Check that its choices were made without the logged "
         "action or reward, that no model behind it was fitted on these rows, and the propensities."
     )
+    if entry.bandwidth:
+        message = (
+            f"Logged actions lie near its target {weight.value:.2f} times as often as the densities "
+            "allow, so its value is biased. If they were rounded, widen --bandwidth. Otherwise "
+            "check the densities, and that the target was set without seeing the logged action."
+        )
     return [Caveat("propensity-mismatch", message, entry.title, undermines=True)]
 
 

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from ope.inference.estimate import Estimate
 from ope.inference.rewards import effective_rows
-from ope.inference.shortfall import FEWEST_ROWS, mean_weight
+from ope.inference.shortfall import FEWEST_ROWS, adds_up, mean_weight
 from ope.inference.summary import Totals
 from ope.numerics.arrays import Floats
 
@@ -45,6 +45,9 @@ def choose(bandwidths: Sequence[float], totals: Sequence[Totals], estimator: str
     enough = [at for at, each in enumerate(totals) if effective_rows(each) >= FEWEST_ROWS]
     if not enough:
         return Choice(bandwidths[-1])
+    # Where actions were rounded, a kernel that spans few of their values has the wrong mass.
+    widest = max((at for at in enough if adds_up(totals[at])), default=0)
+    enough = [at for at in enough if at >= widest or adds_up(totals[at])]
     estimates = [Estimate.of(totals[at], estimator) for at in enough]
     reaches = ERRORS * np.sqrt([each.row_variance for each in estimates])
     # Half-widths must fall as the kernel widens. One that missed the rare rewards does not.

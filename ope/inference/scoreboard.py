@@ -187,6 +187,8 @@ class Scoreboard:
             contenders, totals = self.benchmark.contenders
             own = np.asarray(self.sign * self.estimate(totals, estimator).value)
             each, most = own if contenders.complete else each, own.max()
+        if np.isnan(each).all():  # without propensities, only dm has values
+            return value
         gain = min(float(self.sign * value), most)
         return self.sign * (float(np.nanmean(each)) if gain < np.nanmin(each) else gain)
 

@@ -27,6 +27,11 @@ def falls_short(totals: Totals) -> Mask:
     return np.asarray(mean_weight(totals).interval(SURE).high < 1 - ROUNDING)
 
 
+def adds_up(totals: Totals) -> bool:
+    _, low, high = mean_weight(totals).interval(SURE)
+    return bool(low <= 1 + ROUNDING and high >= 1 - ROUNDING)
+
+
 def with_shortfall(sums: Moments, pooled: bool) -> Moments:
     """The first axis has one policy's segments, if `pooled`; or else separate policies."""
     totals = Totals.of([sums])

@@ -170,6 +170,14 @@ def test_densities_that_are_too_low_are_noticed():
     assert ("propensity-mismatch", None) in codes(run(log, ["uniform"]))
 
 
+def test_rounded_actions_get_a_kernel_that_spans_them():
+    log, policy = LOG.with_columns((pl.col("action") * 2).round() / 2), "fixed:action=20"
+    document = run(log, [policy], estimators="ips")
+    (row,), width = document["results"], document["policies"][0]["bandwidth"]
+    assert row["value_low"] < WORLD.value(20, width) < row["value_high"]
+    assert ("propensity-mismatch", policy) in codes(run(log, [policy], bandwidth=0.1))
+
+
 def test_densities_can_be_estimated_however_few_the_bins():
     log = LOG.drop("propensity").with_columns(reward=pl.col("action"))
     found = run(log, ["uniform"], propensity="estimate", features="none", bins=2)
