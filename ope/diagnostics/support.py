@@ -151,9 +151,9 @@ def check_hindsight(entry: Entry) -> list[Caveat]:
     )
     if entry.bandwidth:
         message = (
-            f"Logged actions lie near its target {weight.value:.2f} times as often as the densities "
-            "allow, so its value is biased. If they were rounded, widen --bandwidth. Otherwise "
-            "check the densities, and that the target was set without seeing the logged action."
+            f"Logged actions lie near its target {weight.value:.2f} times as often as the "
+            "densities allow, so its value is biased. If they were rounded, widen --bandwidth. "
+            "Otherwise check the densities, and that the target was set without seeing the action."
         )
     return [Caveat("propensity-mismatch", message, entry.title, undermines=True)]
 

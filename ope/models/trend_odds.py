@@ -37,4 +37,4 @@ class TrendOdds:
         counts = np.zeros((CELLS, rows.available.shape[1]))
         np.add.at(counts, (np.searchsorted(cuts, trend), rows.action), rows.weight)
         nearby = gaussian_filter1d(counts, spread, axis=0) * 2 * np.sqrt(np.pi) * spread  # rows
-        return cls(slopes, cuts, nearby + PRIOR)
+        return cls(slopes.astype(np.float64), cuts, nearby + PRIOR)
