@@ -6,6 +6,7 @@ from ope.data import open_log
 from ope.diagnostics.examine import examine
 from ope.replay.horizon import beyond_replay, choose_horizon, require_clock, steps_asked
 from ope.report.document import SCHEMA_VERSION, Document, describe_warnings, plain
+from ope.report.loggers import describe_loggers
 from ope.report.provenance import describe_log, describe_support
 from ope.settings.run import Settings
 
@@ -51,6 +52,7 @@ def inspect_log(source: Any, **options: Any) -> Document:
             "horizon": horizon and horizon.steps,
             "exact_horizon": horizon and horizon.exact_steps,
             "support": describe_support(log, survey),
+            "loggers": describe_loggers(log),
             "answer": answer,
             "warnings": describe_warnings(caveats),
         }

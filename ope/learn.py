@@ -62,7 +62,7 @@ def learn(source: Any = None, model: Any = None, **options: Any) -> LearnedPolic
             opened.require_propensity()
         require_few_actions(opened)
         request.require_columns(opened)
-        log, _, caveats = examine(opened, settings, learners=False)
+        log, _, caveats = examine(opened, settings, learners=False, unpooled="learn")
         layout = layout_of(log)
         training, held_out = split(log, layout, settings.holdout)
         trained = train(training, layout, recipe, settings, log.rows, as_sql)

@@ -14,6 +14,7 @@ MAX_SEGMENTS = 50
 MAX_STATE_BYTES = 4 * 2**30  # every replicate of every learner, together
 MAX_SIMULATED_STEPS = 10**9
 MAX_BREAKING_POINT = 1_000  # the largest Λ at which a finding is tried
+MAX_LOGGERS = 20
 MAX_LEARNT_ACTIONS = 200
 MAX_DEPTH = 5  # of a learnt tree
 MAX_POLICY_BYTES = 256 * 2**20

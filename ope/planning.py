@@ -51,7 +51,7 @@ def plan(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         refuse_groups(opened, "plan")
         if opened.options.propensity != "estimate":
             opened.require_propensity()
-        log, survey, caveats = examine(opened, settings, learners=False)
+        log, survey, caveats = examine(opened, settings, learners=False, unpooled="plan")
         scored = replace(settings, estimators=("dr",), candidate=None, against=None)
         run = make_plan(log, survey, [*both, Uniform()], LOGGED, scored)
         board = run_passes(run, workers)

@@ -48,7 +48,7 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         refuse_groups(log, "tune")
         require_propensities(request, log)
         request.require_columns(log)
-        log, surveyed, caveats = whole = examine(log, settings)
+        log, surveyed, caveats = whole = examine(log, settings, request.learns)
         choosing, reporting = halves(log)
         if settings.horizon is None and not settings.warm_start:
             steps = min(choose_horizon(half, None).steps for half in (choosing, reporting))

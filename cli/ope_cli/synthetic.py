@@ -49,7 +49,7 @@ def generate(
     _, settings = settle(world, given)
     import ope_datasets
 
-    options = ope_datasets.log_options(world)
+    options = ope_datasets.log_options(world) | ope_datasets.logger(logger).options
     table = options.pop("action_table", None)
     with working(), ExitStack() as drafts:
         if action_table is not None:

@@ -27,6 +27,7 @@ def inspection_text(document: Row) -> str:
         Section("Columns", pairs=_column_pairs(log["columns"])),
         Section(pairs=facts),
         Section(table=sections.action_table(support)),
+        *sections.optional(document, ["loggers"]),
         Section(pairs=[("Answer", document["answer"])]),
         warning_section(document),
     ]

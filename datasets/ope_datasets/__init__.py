@@ -17,6 +17,7 @@ from ope_datasets.loggers import (
     ThompsonLogger,
     UniformLogger,
 )
+from ope_datasets.several import SeveralLoggers
 from ope_datasets.simulation import Simulation, simulate
 from ope_datasets.specs import LOGGERS, WORLDS
 from ope_datasets.specs import as_logger as logger
@@ -42,6 +43,7 @@ __all__ = [
     "Pricing",
     "Revenue",
     "Scene",
+    "SeveralLoggers",
     "Simulation",
     "SkewedLogger",
     "ThompsonLogger",

@@ -126,7 +126,10 @@ def _frames(
             scene = scene._replace(rewards=world.personal_rewards(scene, likes, rng))
         if timed or world.drifts or logger.learns:
             extra["timestamp"] = START + np.arange(begin, end).astype("timedelta64[s]")
-        yield as_frame(world, scene, *choose(scene, rng.random(end - begin))).with_columns(
+        chance = rng.random(end - begin)
+        action, propensity = choose(scene, chance)
+        extra |= logger.details(world, scene, chance, action)
+        yield as_frame(world, scene, action, propensity).with_columns(
             pl.Series(name, values) for name, values in extra.items()
         )
 

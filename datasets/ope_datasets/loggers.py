@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,15 @@ class Logger:
     @property
     def learns(self) -> bool:
         return False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords that tell `ope.evaluate` what its `details` mean."""
+        return {}
+
+    def details(self, world: World, scene: Scene, chance: Floats, action: Codes) -> dict[str, Any]:
+        """Any further columns that it logs."""
+        return {}
 
     def weights(self, world: World, scene: Scene) -> Floats:
         """Steps × actions, or one row for all. Those on offer are chosen in proportion."""

@@ -21,6 +21,7 @@ from ope_datasets.loggers import (
     ThompsonLogger,
     UniformLogger,
 )
+from ope_datasets.several import SeveralLoggers
 from ope_datasets.stationary import Bernoulli, Gaussian, HeavyTailed, Revenue
 
 WORLDS: dict[str, type[World]] = {
@@ -42,6 +43,7 @@ LOGGERS: dict[str, type[Logger]] = {
     "contextual": ContextualLogger,
     "adaptive": AdaptiveLogger,
     "thompson": ThompsonLogger,
+    "several": SeveralLoggers,
 }
 
 

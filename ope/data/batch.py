@@ -34,6 +34,7 @@ class Batch:
     reward_time: Floats | None = None  # NaN where the log gives none
     amount: Floats | None = None  # a continuous action as it was logged; `action` is then its bin
     segment: Codes | None = None
+    logger: Codes | None = None  # index into the log's loggers
     outcomes: Floats | None = None  # rows × outcomes; NaN where missing
     available: Mask | None = None  # rows × actions
     context: Floats | None = None  # rows × features; encoded and imputed, not standardised

@@ -1,6 +1,6 @@
 """The source's role columns become the log's own, with fixed names and types.
 
-action, group               Int32; −1 where the cell is missing
+action, group, logger       Int32; −1 where the cell is missing
 amount                      Float64; a continuous action
 reward, propensity, weight  Float64; NaN where the cell is no number
 time, reward_time           Float64; the latter is null where it is blank
@@ -27,7 +27,7 @@ from ope.data.times import Clock, find_clock, time_of_day
 from ope.data.values import blank, cells, numbers
 from ope.errors import LimitError
 from ope.io.source import Source
-from ope.limits import MAX_ACTIONS, MAX_ITEMS
+from ope.limits import MAX_ACTIONS, MAX_ITEMS, MAX_LOGGERS
 from ope.numerics.arrays import Codes
 from ope.settings.columns import LogOptions
 
@@ -44,6 +44,7 @@ class RoleColumns:
     seed: int
     continuous: bool = False
     actions: dict[str, int] = field(default_factory=dict)
+    loggers: dict[str, int] = field(default_factory=dict)
     most: int = field(default=MAX_ACTIONS, kw_only=True)  # actions
 
     @classmethod
@@ -98,6 +99,8 @@ class RoleColumns:
             )
         if "unit" in series:
             own["group"] = spread_labels(series["unit"], self.seed, GROUPS)
+        if "logger" in series:
+            own["logger"] = self._logger_codes(series["logger"])
         if "available" in series:
             code = partial(self._action_codes, role="available")
             if self.mask:
@@ -116,6 +119,16 @@ class RoleColumns:
         return [
             f"'{self.names['available']}' was read as a mask over {quoted(self.mask)}, in turn."
         ]
+
+    def _logger_codes(self, series: pl.Series) -> Codes:
+        codes = label_codes(series, self.loggers)
+        if len(self.loggers) > MAX_LOGGERS:
+            raise LimitError(
+                f"Column '{self.names['logger']}' holds more than {MAX_LOGGERS} different loggers, "
+                "which is the limit. Group them with --sql, or leave out --logger: each row's own "
+                "propensity is right without it."
+            )
+        return codes
 
     def _action_codes(self, series: pl.Series, role: str) -> Codes:
         codes = label_codes(series, self.actions)

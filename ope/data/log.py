@@ -16,6 +16,7 @@ from ope.data.grouping import Grouping
 from ope.data.labels import look_up
 from ope.data.names import find_columns
 from ope.data.plan import in_row_order
+from ope.data.pool import MIXTURE, Pool
 from ope.data.readings import ColumnReading, feature_notes, read_columns
 from ope.data.sampling import glance_positions, sample_ranks
 from ope.data.table import Table
@@ -59,6 +60,7 @@ class Log:
 
     grouping: Grouping | None = field(default=None, repr=False)  # by --action-group
     costs: Floats | None = field(default=None, repr=False)  # by action; rewards are net of them
+    pool: Pool | None = field(default=None, repr=False)  # once the loggers have been examined
 
     _table: Table = field(repr=False)
     _features: Features = field(repr=False)
@@ -67,6 +69,7 @@ class Log:
     _keep: Callable[[Batch], Mask] | None = field(default=None, repr=False)
     _model: Callable[[Batch], Floats] | None = field(default=None, repr=False)
     _model_context: Context | None = field(default=None, repr=False)
+    _model_columns: tuple[str, ...] = field(default=(), repr=False)
     _gross: tuple[float, float, bool] | None = field(default=None, repr=False)  # before the costs
     _coarse: Grouping | None = field(default=None, repr=False)  # whose groups stand in for actions
     _outcome: int | None = field(default=None, repr=False)  # that stands in for the reward
@@ -101,6 +104,11 @@ class Log:
     @property
     def seed(self) -> int:
         return self._table.seed
+
+    @property
+    def loggers(self) -> tuple[str, ...]:
+        """Empty without --logger."""
+        return self._table.loggers
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -215,11 +223,24 @@ class Log:
         """A view without these features, each left out for the reason given."""
         return replace(self, _features=self._features.without(columns))
 
-    def with_propensity(self, model: Callable[[Batch], Floats], needs_context: bool) -> Self:
+    def with_propensity(
+        self, model: Callable[[Batch], Floats], needs_context: bool, columns: tuple[str, ...] = ()
+    ) -> Self:
         """A view whose propensities come from the model. It keeps seeing today's features."""
         context = self._features.context() if needs_context else None
         view = replace(self, has_propensity=True, _model=model, _model_context=context)
-        return view._recounted()
+        return replace(view, _model_columns=columns)._recounted()
+
+    def pooled(self, pool: Pool, note: str) -> Self:
+        return replace(self, pool=pool, _notes=(*self._notes, note))
+
+    def unmixed(self) -> Self:
+        """With each row's propensity as its own logger recorded it."""
+        if self.pool is None or self.pool.method != MIXTURE:
+            return self
+        least = self._table.ranges.low["propensity"]
+        least = float(np.fmin(least, self._table.constant_propensity))
+        return replace(self, min_propensity=least, pool=None, _model=None, _model_columns=())
 
     def with_outcome(self, index: int) -> Self:
         """A view whose reward is this outcome. It has no time, as nothing learns from it."""
@@ -308,7 +329,10 @@ class Log:
         contexts = [each for each in (own, self._model_context) if each is not None]
         columns = list(dict.fromkeys(columns))
         needed = dict.fromkeys(columns + [column for each in contexts for column in each.columns])
-        numbers = len(columns) + sum(each.numbers_per_row for each in contexts)
+        needed |= dict.fromkeys(self._model_columns)
+        numbers = (
+            len(columns) + len(self._model_columns) + sum(each.numbers_per_row for each in contexts)
+        )
         if self._model is not None:
             numbers += len(self._table.actions)  # a model works out every action's probability
         coded = {column for each in contexts for column in each.categories}.difference(columns)
@@ -326,4 +350,5 @@ class Log:
             return batch
         needs = self._model_context
         shown = batch if needs is None or needs == context else needs.fill(plain, lists)
+        shown = replace(shown, frame=plain.frame)
         return replace(batch, propensity=np.ascontiguousarray(self._model(shown), np.float64))

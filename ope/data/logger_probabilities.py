@@ -38,6 +38,10 @@ class LoggerProbabilities:
             )
         return cls(columns)
 
+    def check(self, log: Log) -> None:
+        for batch in log.batches(columns=self.columns):
+            self.read(log, batch)
+
     def read(self, log: Log, batch: Batch) -> Floats:
         """Rows × actions. Each row sums to 1, and agrees with the row's own propensity."""
         values = read_probabilities(log, batch, self.columns)

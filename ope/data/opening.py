@@ -178,7 +178,7 @@ def _role_readings(table: Table, options: LogOptions) -> dict[str, tuple[str, st
         "clock": "the time of day",
         "reward_time": "when the reward became known",
         "available": "the actions on offer",
-        "logger": "which logger made the row",
+        "logger": f"{len(table.loggers)} loggers: {listing(table.loggers, 5)}",
         "logger_probability": "never a feature",
         "unit": "rows that share it count as one",
     }

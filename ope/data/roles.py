@@ -107,6 +107,7 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
     options = replace(options, **found, outcomes=outcomes, by=spell_factors(factors, columns))
     options = replace(options, logger_probabilities=known)
     check_outcomes(options)
+    _check_logger(options)
     _check(source.schema, role_columns(options))
     _check_factors(source.schema, factors, role_columns(options))
     return options, notes
@@ -121,6 +122,15 @@ def _logger_probabilities(options: LogOptions, columns: list[str]) -> tuple[str,
     return tuple(
         find_columns(named, [c for c in columns if c not in usual], "--logger-probabilities")
     )
+
+
+def _check_logger(options: LogOptions) -> None:
+    for kind in ("slate", "position", "continuous", "action_group"):
+        if options.logger is not None and getattr(options, kind, None):
+            raise SettingError(
+                f"--logger cannot be combined with {flag_name(kind)}. Leave it out: each row's own "
+                "propensity is right without it."
+            )
 
 
 def _split_time(source: Source, options: LogOptions) -> LogOptions:

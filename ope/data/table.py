@@ -77,6 +77,8 @@ class Table:
         if self.axis:
             self.actions = self.axis.labels
             self.first_seen = np.arange(self.axis.bins, dtype=np.int32)
+        loggers = self._columns.loggers
+        self.loggers, self._logger_index = _in_order(loggers, self._first_seen("logger", loggers))
         self.segments, self._segment_index = self._segments.in_order()
         self.mask_bytes = 0 if options.available is None else len(self.actions)
         self.constant_propensity = np.nan
@@ -253,6 +255,8 @@ class Table:
                 arrays["propensity"] = arrays["propensity"] * self.axis.width
         if "segment" in arrays:
             arrays["segment"] = take_codes(self._segment_index, arrays["segment"])
+        if "logger" in arrays:
+            arrays["logger"] = take_codes(self._logger_index, arrays["logger"])
         if "weight" in arrays:  # only their ratios mean anything, so they are made to average 1
             arrays["weight"] = arrays["weight"] / (self.ranges.total_weight / self.rows)
         if "group" not in arrays:

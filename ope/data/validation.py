@@ -37,6 +37,7 @@ class Rule(NamedTuple):
 
 RULES = [
     Rule("action", "every row needs its action", pl.col("action") >= 0),
+    Rule("logger", "every row needs its logger", pl.col("logger") >= 0),
     Rule("unit", "every row needs its unit", pl.col("group") >= 0),
     *(
         Rule(role, text, pl.col(role).is_between(low, high))

@@ -11,17 +11,18 @@ from ope.diagnostics.drift import check_drift
 from ope.diagnostics.duplicates import check_duplicates
 from ope.diagnostics.features import check_segments, screen_features
 from ope.diagnostics.late import describe_late_rewards, find_late_rewards
+from ope.diagnostics.loggers import Pooling
 from ope.diagnostics.places import check_places
-from ope.diagnostics.propensity import check_propensities, describe_estimate
+from ope.diagnostics.propensity import check_propensities, describe_estimate, supported_rows
 from ope.diagnostics.sharing import glance_at
 from ope.diagnostics.support import check_log_support
 from ope.diagnostics.tails import check_tails
+from ope.diagnostics.traffic import check_contexts
 from ope.diagnostics.treated import check_reading
 from ope.diagnostics.units import check_units
 from ope.errors import LimitError, SettingError
 from ope.estimators import ADAPTIVE
 from ope.limits import MAX_ACTIONS
-from ope.models.deficiency import Deficiency
 from ope.models.propensity import estimate_propensities
 from ope.models.survey import Survey, survey
 from ope.runs.plan import order_for
@@ -38,8 +39,10 @@ class Examined(NamedTuple):
         return any(each.code == "drift" for each in self.caveats)
 
 
-def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
-    """`learners` is whether any will run on it."""
+def examine(
+    log: Log, settings: Settings, learners: bool = True, unpooled: str | None = None
+) -> Examined:
+    """`learners` is whether any will run on it. `unpooled` is a command that does not pool."""
     order, caveats = order_for(log, settings), []
     costs = None if settings.action_cost is None else costs_of(settings.action_cost, log.actions)
     _require_overlap(log if costs is None else log.net_of(costs), settings.reward_range)
@@ -50,6 +53,7 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
             "biased. Repair them at the source if you can."
         )
         caveats.append(Caveat("dropped-rows", message, undermines=4 * log.dropped > log.rows))
+    pooling = Pooling.of(log, settings, learners, unpooled) if log.loggers else None
     glance = glance_at(log)
     copies = check_duplicates(log, glance)
     if log.options.propensity == "estimate":
@@ -62,23 +66,28 @@ def examine(log: Log, settings: Settings, learners: bool = True) -> Examined:
     # The later tests take rows for independent, and would blame these faults on something else.
     dependent = copies + describe_clusters(log, clustered)
     surveyed = survey(log)
-    mismatch = [] if dependent else check_propensities(*_supported(log, surveyed))
+    mismatch = [] if dependent else _mismatch(log, surveyed, pooling)
     misread = [] if dependent or log.axis else check_reading(log, otherwise_wrong=bool(mismatch))
     caveats += dependent + (misread or mismatch)
     # Weights balance a feature only if every action had a chance in every context.
     weighable = not (dependent or misread or log.axis)
-    log, suspects = screen_features(log, weighable, [each.column for each in clustered])
+    log, suspects = _screen(log, weighable, [each.column for each in clustered], pooling)
     coarse = (view := log.by_group(), survey(view) if log.grouping else surveyed)
-    late, drift = _over_time(*coarse, order, ADAPTIVE in settings.estimators, bool(clustered))
+    # A logger that does not explore shows each action in its own contexts, which is no drift.
+    steady = supported_rows(log, surveyed) if pooling else coarse
+    late, drift = _over_time(*steady, order, ADAPTIVE in settings.estimators, bool(clustered))
     if drift and settings.extrapolate:
         message = (
             "Rewards change over time, so --extrapolate spreads its steps over the log's own "
             "span, and gives learners no interval for more steps than the log has rows."
         )
         drift.append(Caveat("model-based", message))
+    caveats += [*suspects, *check_segments(log, weighable)]
+    if pooling:  # the checks above need the propensities with which the rows were drawn
+        log = pooling.applied(log)
+        coarse = log, (surveyed := survey(log))
+        caveats += [] if dependent else check_contexts(log)
     caveats += [
-        *suspects,
-        *check_segments(log, weighable),
         *([] if clustered else check_units(log, settings.choice_columns())),
         *check_places(log),
         *check_log_support(*coarse, surveyed.deficient),
@@ -100,13 +109,20 @@ def _require_few_actions(log: Log) -> None:
         )
 
 
-def _supported(log: Log, surveyed: Survey) -> tuple[Log, Survey]:
-    """Rows without support have their own warning, and leave the others' propensities right."""
-    if not 0 < surveyed.deficient < log.rows:
-        return log, surveyed
-    deficiency = Deficiency.of(log)
-    rest = log.where(lambda batch: ~deficiency.rows(batch))
-    return rest, survey(rest)
+def _mismatch(log: Log, surveyed: Survey, pooling: Pooling | None) -> list[Caveat]:
+    if pooling:
+        return pooling.check_propensities(log)
+    return check_propensities(*supported_rows(log, surveyed))
+
+
+def _screen(
+    log: Log, weighable: bool, cleared: list[str], pooling: Pooling | None
+) -> tuple[Log, list[Caveat]]:
+    """One logger's gaps in support unbalance a true feature, and their mixture balances it."""
+    screened, suspects = screen_features(log, weighable, cleared)
+    if suspects and pooling and pooling.mixture:
+        suspects = suspects if screen_features(pooling.applied(log), weighable, cleared)[1] else []
+    return screened if suspects else log, suspects
 
 
 def _over_time(

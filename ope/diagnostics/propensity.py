@@ -15,7 +15,9 @@ from ope.diagnostics.significance import (
     scores,
     weight_variance,
 )
+from ope.models.deficiency import Deficiency
 from ope.models.survey import PERIODS, Survey
+from ope.models.survey import survey as survey_of
 from ope.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -31,7 +33,16 @@ def has_logged_propensity(log: Log) -> bool:
     return log.has_propensity and log.options.propensity != "estimate"
 
 
-def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
+def supported_rows(log: Log, surveyed: Survey) -> tuple[Log, Survey]:
+    """Rows without support have their own warning, and leave the others' propensities right."""
+    if not 0 < surveyed.deficient < log.rows:
+        return log, surveyed
+    deficiency = Deficiency.of(log)
+    rest = log.where(lambda batch: ~deficiency.rows(batch))
+    return rest, survey_of(rest)
+
+
+def check_propensities(log: Log, survey: Survey, level: float = FALSE_ALARMS) -> list[Caveat]:
     """Under true propensities, an action's weights 1/p add up to the rows that offer it."""
     if not has_logged_propensity(log):
         return []
@@ -57,13 +68,13 @@ def check_propensities(log: Log, survey: Survey) -> list[Caveat]:
     nearest = np.clip(offered.sum(), weights.sum() - once, weights.sum())
     overall = scores(_beyond_rounding(nearest, offered.sum()), variance.sum(), freedom)
 
-    if chance_of_largest(each) < FALSE_ALARMS * 0.8:
+    if chance_of_largest(each) < level * 0.8:
         worst = int(np.nanargmax(each))
         subject, times = f"action '{log.actions[worst]}'", weights[worst] / offered[worst]
-    elif chance_of_largest(np.atleast_1d(overall)) < FALSE_ALARMS * 0.2:
+    elif chance_of_largest(np.atleast_1d(overall)) < level * 0.2:
         subject, times = "the average action", weights.sum() / offered.sum()
     else:
-        return _check_over_time(log, survey)
+        return _check_over_time(log, survey, level)
     pools = "" if log.has_available else ", and pass --available if actions come and go"
     message = (
         f"The propensities do not fit the log: {subject} was logged {times:.2f} times as often "
@@ -91,14 +102,14 @@ def _check_densities(
     return [Caveat("propensity-mismatch", message, undermines=True)]
 
 
-def _check_over_time(log: Log, survey: Survey) -> list[Caveat]:
+def _check_over_time(log: Log, survey: Survey, level: float) -> list[Caveat]:
     """A ramp of traffic can fit in total, and still credit an action with its period's luck."""
     if not log.timed:
         return []
     rows, n_actions = log.preview, len(log.actions)
     stretch = survey.timeline.period(rows) * STRETCHES // PERIODS
     balance, values = Balance(rows, n_actions, log.options.unit is not None), stretch.astype(float)
-    if 2 * min(balance.chance(values, ordered) for ordered in (True, False)) >= FALSE_ALARMS:
+    if 2 * min(balance.chance(values, ordered) for ordered in (True, False)) >= level:
         return []
     weight = np.ones(len(rows)) if rows.weight is None else rows.weight
     weights, offered = np.zeros((2, STRETCHES, n_actions))

@@ -9,6 +9,7 @@ from ope.diagnostics.support import (
     check_unit_count,
     check_unlogged,
 )
+from ope.diagnostics.traffic import check_estimates
 from ope.inference.scoreboard import FEWEST_REPLICATES, Entry, Scoreboard
 from ope.runs.deployment import is_blind
 from ope.runs.plan import Plan
@@ -34,6 +35,7 @@ def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
             Caveat("model-based", message, undermines=True),
             *_unsimulated(plan, False),
         ]
+    caveats += check_estimates(log, board)
     if plan.learners:
         caveats += [*_check_horizon(plan), *_check_replicates(plan)]
     if plan.outlasts_drift:

@@ -23,6 +23,7 @@ def context_columns(log: Log) -> list[str]:
     """Those that may have been known before the action, by their role."""
     roles = role_columns(log.options)
     later = {roles.get(role) for role in ("action", "reward", "propensity")}
+    later |= {*(log.options.logger_probabilities or ())}
     return [
         name for name, dtype in log.schema.items() if name not in later and not dtype.is_object()
     ]

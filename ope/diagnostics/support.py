@@ -3,6 +3,7 @@
 import numpy as np
 
 from ope.data import Log
+from ope.data.pool import INVERSE_VARIANCE
 from ope.diagnostics.caveat import Caveat
 from ope.errors import listing
 from ope.inference.estimate import Estimate, Interval
@@ -25,10 +26,16 @@ def check_log_support(log: Log, survey: Survey, deficient: int) -> list[Caveat]:
     """`deficient` are the rows in which some action had no chance."""
     caveats, noun = [], log.noun
     if deficient:
+        consequence = "Intervals allow any reward for such choices."
+        if log.pool and log.pool.method == INVERSE_VARIANCE:
+            consequence = (
+                "A policy that makes such choices is valued by the other loggers; if none has "
+                "support, its interval allows any reward for them."
+            )
         message = (
             f"In {deficient:,} rows ({_share(deficient / log.rows)}) the propensity "
             "leaves some action no chance, so the log cannot show what that would have earned "
-            "there. Intervals allow any reward for such choices. If those actions were not "
+            f"there. {consequence} If those actions were not "
             "allowed, give --available; otherwise log with some exploration everywhere."
         )
         caveats.append(Caveat("no-support", message))

@@ -12,6 +12,7 @@ from ope.inference.benchmark import Contenders
 from ope.inference.bracket import Bracket, Figure
 from ope.inference.estimate import Estimate, Interval, Numbers
 from ope.inference.ignorance import allow_for_any_reward
+from ope.inference.pooling import ByLogger
 from ope.inference.rewards import Rewards, effective_rows
 from ope.inference.steering import Split, Steering, allow_roughly
 from ope.inference.summary import ACCEPTED, Summary, Totals
@@ -51,6 +52,7 @@ class Entry:
         0.0  # variance that its sums do not show, on an outcome that it did not learn from
     )
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    by_logger: ByLogger | None = None
     bandwidth: float | None = None  # of the kernel that smooths its continuous action
     inflation: float = 0.0  # the share of variance that is added for a choice made on these rows
     by_group: ByGroup | None = None

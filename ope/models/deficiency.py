@@ -21,11 +21,12 @@ class Deficiency(NamedTuple):
     largest: float  # the largest propensity that leaves each other action that much
 
     @classmethod
-    def of(cls, log: Log) -> "Deficiency":
+    def of(cls, log: Log, actions: int | None = None) -> "Deficiency":
+        """`actions` is how many the logger chose from, if not all the log's."""
         known = log.has_propensity and not log.has_available
         least = log.min_propensity if known and log.options.propensity != "estimate" else 0.0
         # Equal shares that were rounded up, as 1/6 is to 0.17, still leave room for all.
-        actions = log.grouping.logged if log.grouping else len(log.actions)
+        actions = actions or (log.grouping.logged if log.grouping else len(log.actions))
         return cls(max(1 - (actions - 1) * least, least) + ROUNDING if least else 1.0)
 
     def rows(self, batch: Batch) -> Mask:

@@ -20,6 +20,7 @@ GISTS = {
     "guessed-features": "a policy goes by columns that were only guessed to be features",
     "heavy-tails": "a few extreme rewards dominate",
     "late-rewards": "the last rows' rewards have not all arrived",
+    "loggers-disagree": "the loggers did not see the same traffic",
     "low-support": "there is too little data on what some policies would do",
     "missing-outcome": "an outcome is missing in some rows",
     "model-based": "figures rest on a model alone",

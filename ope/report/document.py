@@ -19,6 +19,7 @@ from ope.inference.rewards import effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
 from ope.models.reward import has_named_features
 from ope.report.effects import difference, effects, lift, named, outcomes, segments
+from ope.report.loggers import describe_loggers
 from ope.report.provenance import command_for, describe_log, describe_settings, describe_support
 from ope.report.response import describe_response
 from ope.runs.plan import Plan
@@ -103,6 +104,7 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
             for entry in entries
             for method, (low, high) in entry.bounds.items()
         ],
+        "loggers": describe_loggers(log, board),
         "curves": [_curve(log, board, entry) for entry in entries],
         "response": describe_response(log, board, findings.response),
         "support": describe_support(plan.job.log, plan.survey),

@@ -56,6 +56,11 @@ class Report:
         return self.table("outcomes")
 
     @property
+    def loggers(self) -> pl.DataFrame:
+        """Each logger's rows, and what they alone say of each fixed policy."""
+        return self.table("loggers")
+
+    @property
     def effects(self) -> pl.DataFrame:
         """Lifts over the reference, by outcome and segment."""
         return self.table("effects")

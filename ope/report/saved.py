@@ -39,6 +39,15 @@ def _interval(name: str, kind: Any = Figure) -> dict[str, Any]:
 
 _VALUE, _REGRET, _RELATIVE = map(_interval, ("value", "regret", "relative"))
 _LIFT = {"policy": str, "difference": Figure, "low": Figure, "high": Figure}
+_LOGGERS = _rows(
+    logger=str,
+    pooling=str,
+    rows=Integer,
+    policy=str | None,
+    supported=bool | None,
+    **dict.fromkeys(["logged_value", "ess", "mean_weight", "share"], Figure),
+    **_VALUE,
+)
 _RESULTS = _rows(
     policy=str,
     estimator=str,
@@ -187,6 +196,7 @@ _REPORT = _record(
     ),
     command=str,
     **_later(response=_rows(**_interval("action", Number), ess=Figure, **_VALUE)),
+    **_later(loggers=_LOGGERS),
     **_later(sensitivity=_SENSITIVITY, learning=_LEARNING | None),
     **_later(deployment=_record(horizon=Integer, **_SECONDS, **_ANSWER) | None),
 )

@@ -6,7 +6,7 @@ from itertools import compress
 from typing import Any
 
 from ope.errors import listing
-from ope.report import horizons, sensitivity
+from ope.report import horizons, loggers, sensitivity
 from ope.report.lifts import outcomes, segments
 from ope.report.outline import Pairs, Section, Table
 from ope.report.words import (
@@ -42,6 +42,7 @@ _ROLES = (
     "weight",
     "available",
     "action_group",
+    "logger",
 )
 
 
@@ -255,6 +256,7 @@ OPTIONAL: dict[str, Callable[[Row, list[Row]], Section]] = {
     "sensitivity": sensitivity.section,
     "outcomes": outcomes,
     "segments": segments,
+    "loggers": loggers.section,
     "tuning": _tuning,
 }
 BY_HORIZON = ("frozen", "outcomes", "segments")  # the others are the same for both answers

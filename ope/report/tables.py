@@ -122,6 +122,14 @@ _OWN = _ANSWER | {
     "frozen": Layout(_WHO | {"after_steps": int, "rows": int} | _VALUE),
     "extrapolated": _RESULTS,
     "bounds": Layout(_texts("policy", "method") | _numbers("value_low", "value_high")),
+    "loggers": Layout(
+        _texts("logger", "pooling")
+        | {"rows": int, "logged_value": float}
+        | _WHO
+        | _numbers("ess", "mean_weight", "share")
+        | {"supported": bool}
+        | _VALUE
+    ),
     "tuning": Layout(_texts("grid", "policy") | {"value": float, "chosen": bool}),
     "learning.candidates": Layout(_texts("model") | _DIFFERENCE | {"sure": bool, "chosen": bool}),
     "learning.rules": Layout(_texts("when", "action") | _numbers("share", "action_share")),

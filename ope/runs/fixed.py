@@ -85,6 +85,7 @@ def _score_rules(
     modelled = [pack(batch, model.predict(batch)) for model in job.outcome_models]
     predicted = np.array([each.records["predicted"] for each in modelled])
     for index, (rule, tally) in enumerate(zip(rules, found.tallies, strict=True)):
+        rows = rows if rule.weigh is None else rows._replace(weight=read_only(rule.weigh(batch)))
         choices: Choices
         if smoothed := rule.smoothed and rule.smoothed(batch):
             choices, trace = smoothed.bins, trace_smoothed(smoothed, rows, point)

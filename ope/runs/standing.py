@@ -21,6 +21,7 @@ from ope.runs.adaptive import with_adaptive
 from ope.runs.continuous import smoothings, with_support
 from ope.runs.fixed import FixedPass, score_part
 from ope.runs.plan import Plan
+from ope.runs.pooling import score_pooled
 from ope.runs.workers import Threads
 
 
@@ -50,8 +51,13 @@ def score_fixed(
     if name in ("best-action", "best-model") and not spared:
         rules.append(greedy(means if one_action else job.model, sign))
     grid = _grid(plan)
-    parts = workers.map("Scoring", partial(score_part, job, rules, actions, grid), range(log.parts))
-    sums = with_support(reduce(FixedPass.merged, parts), log)
+    if log.pool:
+        sums, by_logger = score_pooled(job, rules, actions, grid, workers)
+    else:
+        parts = workers.map(
+            "Scoring", partial(score_part, job, rules, actions, grid), range(log.parts)
+        )
+        sums, by_logger = with_support(reduce(FixedPass.merged, parts), log), []
     if adaptive:
         sums = with_adaptive(sums, job, rules, actions, workers)
     if spared:
@@ -80,6 +86,7 @@ def score_fixed(
             bounds=found,
             bandwidth=choice and choice.bandwidth,
             inflation=choice.inflation(plan.settings.confidence) if choice else 0.0,
+            by_logger=by_logger[index] if index < len(by_logger) else None,
         )
 
     entries: list[tuple[Policy, Entry]] = [

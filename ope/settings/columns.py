@@ -94,7 +94,7 @@ class LogOptions(FileOptions):
     )
     logger: ColumnName | None = option(None, "Which logger made the row.", KINDS, "COL")
     logger_probabilities: Names | None = option(
-        None, "Columns of the logger's probability of every action. Never features.", KINDS, "GLOB"
+        None, "A column for each action, each logger, or each logger and action.", KINDS, "GLOB"
     )
     continuous: Switch = option(
         False, "The action is a number, such as a price, and --propensity a density.", KINDS

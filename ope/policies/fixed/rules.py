@@ -34,6 +34,7 @@ class Rule(NamedTuple):
     columns: tuple[str, ...] = ()  # what `choose` reads from Batch.frame
     context: bool = False  # whether it reads Batch.context
     smoothed: Callable[[Batch], Smoothed] | None = None  # where `choose` gives only the bins
+    weigh: Callable[[Batch], Floats] | None = None  # its own sampling weights, to pool loggers
 
 
 @dataclass(frozen=True, kw_only=True)

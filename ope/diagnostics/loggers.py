@@ -1,0 +1,151 @@
+"""Which way a log of several loggers is pooled, and whether each one's propensities fit."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ope.data import Batch, Log
+from ope.data.logger_probabilities import FLAG
+from ope.data.names import quoted
+from ope.data.pool import INVERSE_VARIANCE, MIXTURE, PLAIN, Pool
+from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.propensity import check_propensities, has_logged_propensity, supported_rows
+from ope.diagnostics.significance import FALSE_ALARMS, ratio
+from ope.diagnostics.traffic import are_interleaved, segments_follow_loggers
+from ope.errors import SettingError
+from ope.estimators import ADAPTIVE
+from ope.models.deficiency import Deficiency
+from ope.models.mixture import Census, Mixture, find_chances
+from ope.models.survey import survey
+from ope.numerics.arrays import Mask
+from ope.runs.plan import order_for
+from ope.settings.run import Settings
+
+FEWEST = 30  # of a logger's rows in the preview, for a check of its own
+SAME_TRAFFIC = "This assumes that they saw the same traffic."
+
+
+@dataclass(frozen=True)
+class Pooling:
+    pool: Pool
+    mixture: Mixture | None
+    note: str
+
+    @classmethod
+    def of(cls, log: Log, settings: Settings, learners: bool, command: str | None) -> Self:
+        """`command` is one that needs each row's own propensity."""
+        if not has_logged_propensity(log):
+            raise SettingError(
+                "--logger needs the propensity that each row's logger recorded. Name it with "
+                "--propensity, or leave out --logger: estimated propensities are already those of "
+                "all the loggers together."
+            )
+        census, interleaved = Census.of(log), are_interleaved(log)
+        chances = find_chances(log, census)
+        unknown = [name for name, each in zip(log.loggers, chances, strict=True) if each is None]
+        method, mixture = INVERSE_VARIANCE, None
+        note = (
+            "The loggers are pooled by inverse variance: a logger that explores a policy's choices "
+            f"well counts for more, and one that misses some for nothing. {SAME_TRAFFIC} "
+        )
+        if unknown:
+            note += (
+                f"Their mixture is usually more precise, and needs {FLAG} with what "
+                f"{quoted(unknown)} would have done in every row."
+            )
+        elif segments_follow_loggers(log):
+            note += "Their mixture is not used, as the segments of --by do not share them evenly."
+        else:
+            method = MIXTURE
+            mixture = Mixture(census.shares, tuple(filter(None, chances)), len(log.actions))
+            note = (
+                "The loggers are pooled by their mixture: a row's propensity is the chance of its "
+                f"action under all of them together. {SAME_TRAFFIC}"
+            )
+            if plain := [
+                x for x, y in zip(log.loggers, chances, strict=True) if y and not y.columns
+            ]:
+                note += f" By their propensities, {quoted(plain)} did not go by the context."
+        mixed = interleaved or order_for(log, settings) == "shuffle"
+        if reason := _obstacle(settings, method, learners, mixed, command):
+            method, mixture = PLAIN, None
+            note = (
+                f"The loggers are not pooled, and each row keeps its own propensity, as {reason}."
+            )
+        values = census.rewards / np.where(census.weights > 0, census.weights, np.nan)
+        return cls(Pool(method, census.rows, census.shares, values, interleaved), mixture, note)
+
+    def applied(self, log: Log) -> Log:
+        if self.mixture is not None:
+            log = log.with_propensity(self.mixture, False, self.mixture.columns)
+        return log.pooled(self.pool, self.note)
+
+    def check_propensities(self, log: Log) -> list[Caveat]:
+        """Each logger's own, and then those that the estimates rest on.
+
+        An action that one logger shuns is no fault where the others make up for it.
+        """
+        caveats = self._check_each(log, shuns=self.mixture is not None)
+        if caveats or self.pool.method == INVERSE_VARIANCE:
+            return caveats
+        whole = self.applied(log)
+        if self.mixture is not None and not self.pool.interleaved:
+            whole = replace(whole, timed=False)
+        caveats = check_propensities(*supported_rows(whole, survey(whole)))
+        return (caveats and self.mixture and self._check_each(log, shuns=False)) or caveats
+
+    def _check_each(self, log: Log, shuns: bool) -> list[Caveat]:
+        caveats, seen = [], log.preview.logger
+        assert seen is not None
+        for index in np.flatnonzero(
+            (np.bincount(seen, None, len(log.loggers)) >= FEWEST) & (self.pool.shares > 0)
+        ):
+            own = log.where(partial(_is_of, int(index)))
+            surveyed = survey(own)
+            deficiency = Deficiency.of(own, int(np.count_nonzero(surveyed.rows)))
+            if surveyed.deficient:
+                if all(deficiency.rows(batch).all() for batch in own.batches()):
+                    continue
+                own = own.where(partial(_explores, deficiency))
+                surveyed = survey(own)
+            covered = ratio(surveyed.totals["w"], surveyed.offered.sum(axis=0))
+            offered = surveyed.offered * (np.minimum(covered, 1) if shuns else covered > 0)
+            level = FALSE_ALARMS / len(log.loggers)
+            caveats += [
+                replace(each, message=f"Logger '{log.loggers[index]}': {each.message}")
+                for each in check_propensities(own, replace(surveyed, offered=offered), level)
+            ]
+        return caveats
+
+
+def _is_of(logger: int, batch: Batch) -> Mask:
+    return np.asarray(batch.logger == logger)
+
+
+def _explores(deficiency: Deficiency, batch: Batch) -> Mask:
+    return ~deficiency.rows(batch)
+
+
+def _obstacle(
+    settings: Settings, method: str, learners: bool, mixed: bool, command: str | None
+) -> str | None:
+    """Why each row must keep its own propensity. `mixed`: learners would meet a fair mixture."""
+    asked = {
+        f"ope {command}": command is not None,
+        "--bounds": bool(settings.bounds),
+        "--sensitivity": settings.sensitivity is not None,
+        "--warm-start": bool(settings.warm_start),
+        ADAPTIVE: ADAPTIVE in settings.estimators,
+    }
+    if needing := [name for name, given in asked.items() if given]:
+        return f"{needing[0]} needs that"
+    if learners and method == INVERSE_VARIANCE:
+        return "learners need that. Fixed policies, evaluated alone, are pooled by inverse variance"
+    if learners and not mixed:
+        return (
+            "the loggers ran in turns, and learners meet the rows in order. Fixed policies alone, "
+            "or --order shuffle, would use their mixture"
+        )
+    return None

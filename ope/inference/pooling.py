@@ -1,0 +1,51 @@
+"""What each logger's rows say of a policy, and how much each is worth."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ope.inference.estimate import Estimate
+from ope.inference.ignorance import ARITHMETIC
+from ope.inference.summary import WEIGHT, Totals
+from ope.numerics.arrays import Floats, Mask
+
+SURE_SHORTFALL = 0.99  # leaving a logger out by chance costs width, and keeping a wrong one bias
+
+
+@dataclass(frozen=True)
+class ByLogger:
+    """A policy on each logger's rows alone, weighed by that logger's own propensities."""
+
+    totals: list[Totals]
+    mean_weights: Floats
+    supported: Mask  # whether the logger could have made all the policy's choices
+    factors: Floats  # on each logger's rows under inverse variance; they average 1 over the rows
+
+    @classmethod
+    def of(cls, totals: Totals) -> Self:
+        """The first axis of the sums is the logger.
+
+        A row's variance goes with E w², taken as Σ w² / Σ w. Unlike Σ w² / n, that does not move
+        with the number of rows that happened to match the policy, and so with the estimate.
+        """
+        rows, weights, squares = (totals.total(name) for name in ("rows", WEIGHT, "weight²"))
+        mean, low, high = Estimate.ratio(totals, WEIGHT, "rows").interval(SURE_SHORTFALL)
+        heard = weights > 0
+        kept = supported = heard & (np.asarray(high) >= 1 - ARITHMETIC)
+        if not kept.any():  # the nearest then stand in, and the usual warnings say what is missing
+            kept = heard & ~(np.asarray(high) < np.nanmax(low, initial=0) - ARITHMETIC)
+        factors = np.divide(weights, squares, out=np.zeros(len(rows)), where=kept)
+        factors = factors if kept.any() else np.ones(len(rows))
+        each = [_one(totals, index) for index in range(len(rows))]
+        return cls(each, np.asarray(mean), supported, factors * rows.sum() / (factors @ rows))
+
+    @property
+    def shares(self) -> Floats:
+        """Of the pool under inverse variance."""
+        sizes = self.factors * [float(each.total("rows")) for each in self.totals]
+        return np.asarray(sizes / sizes.sum())
+
+
+def _one(totals: Totals, index: int) -> Totals:
+    return Totals(*(each.map(lambda sums: sums[index]) for each in totals))
