@@ -118,10 +118,10 @@ def _mismatch(log: Log, surveyed: Survey, pooling: Pooling | None) -> list[Cavea
 def _screen(
     log: Log, weighable: bool, cleared: list[str], pooling: Pooling | None
 ) -> tuple[Log, list[Caveat]]:
-    """One logger's gaps in support unbalance a true feature, and their mixture balances it."""
+    """One logger's gaps in support unbalance a true feature, which the others show to be balanced."""
     screened, suspects = screen_features(log, weighable, cleared)
-    if suspects and pooling and pooling.mixture:
-        suspects = suspects if screen_features(pooling.applied(log), weighable, cleared)[1] else []
+    if suspects and pooling and (whole := pooling.without_gaps(log)):
+        suspects = suspects if screen_features(whole, weighable, cleared)[1] else []
     return screened if suspects else log, suspects
 
 

@@ -16,7 +16,7 @@ from ope.diagnostics.significance import FALSE_ALARMS, ratio
 from ope.diagnostics.traffic import are_interleaved, segments_follow_loggers
 from ope.errors import SettingError
 from ope.estimators import ADAPTIVE
-from ope.models.deficiency import Deficiency
+from ope.models.deficiency import CERTAIN, Deficiency
 from ope.models.mixture import Census, Mixture, find_chances
 from ope.models.survey import survey
 from ope.numerics.arrays import Mask
@@ -24,6 +24,7 @@ from ope.runs.plan import order_for
 from ope.settings.run import Settings
 
 FEWEST = 30  # of a logger's rows in the preview, for a check of its own
+FEWEST_TO_CLEAR = 500  # rows on which a suspect feature must look innocent
 SAME_TRAFFIC = "This assumes that they saw the same traffic."
 
 
@@ -32,6 +33,7 @@ class Pooling:
     pool: Pool
     mixture: Mixture | None
     note: str
+    exploring: Mask  # the loggers whose propensities leave every action a chance
 
     @classmethod
     def of(cls, log: Log, settings: Settings, learners: bool, command: str | None) -> Self:
@@ -75,12 +77,23 @@ class Pooling:
                 f"The loggers are not pooled, and each row keeps its own propensity, as {reason}."
             )
         values = census.rewards / np.where(census.weights > 0, census.weights, np.nan)
-        return cls(Pool(method, census.rows, census.shares, values, interleaved), mixture, note)
+        pool = Pool(method, census.rows, census.shares, values, interleaved)
+        exploring = census.most.max(axis=1) < min(Deficiency.of(log).largest, CERTAIN)
+        return cls(pool, mixture, note, exploring & (census.most > 0).all(axis=1))
 
     def applied(self, log: Log) -> Log:
         if self.mixture is not None:
             log = log.with_propensity(self.mixture, False, self.mixture.columns)
         return log.pooled(self.pool, self.note)
+
+    def without_gaps(self, log: Log) -> Log | None:
+        """A view in which every action had a chance, if pooling gives one that is long enough."""
+        if self.mixture is not None:
+            return self.applied(log)
+        rows = self.exploring[log.preview.logger].sum()
+        if self.pool.method == PLAIN or self.exploring.all() or rows < FEWEST_TO_CLEAR:
+            return None
+        return log.where(lambda batch: self.exploring[batch.logger])
 
     def check_propensities(self, log: Log) -> list[Caveat]:
         """Each logger's own, and then those that the estimates rest on.

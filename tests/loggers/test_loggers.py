@@ -71,7 +71,7 @@ def matches(log):
 @pytest.mark.parametrize("columns", ["p_*", "all_*"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_mixture_equals_brute_force(columns, weighted):
-    log = log_of().with_columns(size=1.0 + weighted * (pl.col("system") == "old"))
+    log = log_of().with_columns(size=1.0 + float(weighted) * (pl.col("system") == "old"))
     size = log["size"].to_numpy()
     share = np.average(log["system"] == "new", weights=size)
     scores = matches(log) * log["reward"] / (share * log["p_new"] + (1 - share) * log["p_old"])
@@ -83,7 +83,7 @@ def test_the_mixture_equals_brute_force(columns, weighted):
 @pytest.mark.parametrize("options", [{}, {"logger_probabilities": "own_*"}])
 def test_inverse_variance_equals_brute_force_and_outcomes_follow(options):
     log = log_of().with_columns(twice=2 * pl.col("reward"))
-    log = log.with_columns(w=matches(log) / pl.col("propensity"))
+    log = log.with_columns(w=matches(log) / log["propensity"].to_numpy())
     factor = (pl.col("w").sum() / (pl.col("w") ** 2).sum()).over("system")
     expected = log.select((factor * pl.col("w") * pl.col("reward")).sum() / factor.sum()).item()
     report = evaluate(log, outcomes=["twice"], **options)
@@ -156,6 +156,13 @@ def test_other_traffic_blocks_the_verdict(fault, words, options):
     report = evaluate(log_of(GOOD[::-1], **fault), **options)
     assert "loggers-disagree" in blockers(report)
     assert words in report.table("warnings").filter(code="loggers-disagree")["message"][0]
+
+
+@pytest.mark.parametrize("options", [{}, MIXED])
+def test_a_true_outcome_is_still_suspect_beside_a_logger_with_gaps(options):
+    log = log_of(SHUNNING)
+    log = log.with_columns(later=log["action"] + np.random.default_rng(1).normal(size=len(log)))
+    assert "suspect-feature" in blockers(evaluate(log, features="later", **options))
 
 
 def test_a_mismatch_names_its_logger():
