@@ -118,7 +118,7 @@ def _mismatch(log: Log, surveyed: Survey, pooling: Pooling | None) -> list[Cavea
 def _screen(
     log: Log, weighable: bool, cleared: list[str], pooling: Pooling | None
 ) -> tuple[Log, list[Caveat]]:
-    """One logger's gaps in support unbalance a true feature, which the others show to be balanced."""
+    """One logger's gaps in support unbalance a true feature, which the others can clear."""
     screened, suspects = screen_features(log, weighable, cleared)
     if suspects and pooling and (whole := pooling.without_gaps(log)):
         suspects = suspects if screen_features(whole, weighable, cleared)[1] else []

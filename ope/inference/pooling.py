@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 
 from ope.inference.estimate import Estimate
-from ope.inference.ignorance import ARITHMETIC
+from ope.inference.ignorance import ARITHMETIC, share_of
 from ope.inference.summary import WEIGHT, Totals
 from ope.numerics.arrays import Floats, Mask
 
 SURE_SHORTFALL = 0.99  # leaving a logger out by chance costs width, and keeping a wrong one bias
+MOST_BOUNDED = 0.01  # of a policy's choices; a logger with more would widen the pool's interval
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class ByLogger:
         kept = supported = heard & (np.asarray(high) >= 1 - ARITHMETIC)
         if not kept.any():  # the nearest then stand in, and the usual warnings say what is missing
             kept = heard & ~(np.asarray(high) < np.nanmax(low, initial=0) - ARITHMETIC)
+        if (sure := kept & (share_of(totals) <= MOST_BOUNDED)).any():
+            kept = sure
         factors = np.divide(weights, squares, out=np.zeros(len(rows)), where=kept)
         factors = factors if kept.any() else np.ones(len(rows))
         each = [_one(totals, index) for index in range(len(rows))]
