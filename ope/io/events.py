@@ -26,8 +26,8 @@ OTHER_KINDS = {
     "ccb": f"a conditional contextual bandit (CCB) log: {_SLOTS}. {_BY_SLOT}",
     "slates": f"a slates log: {_SLOTS}. {_BY_SLOT}",
     "slots": f"a conditional contextual bandit (CCB) or slates log: {_SLOTS}. {_BY_SLOT}",
-    "ca": "a log of continuous actions (CATS), and only a choice among listed actions can be "
-    "evaluated. Export a table with the actions in bins, and each bin's probability.",
+    "ca": "a log of continuous actions (CATS). These are read only as text that starts with such "
+    "a line. Or export a table of each action, cost and density, and add --continuous --cost.",
 }
 
 

@@ -10,6 +10,7 @@ from ope.io.failures import DAMAGED, reading
 from ope.io.ipc import ARROW_ERRORS
 from ope.io.text import Block, blocks, open_bytes
 from ope.io.vw import NO_CLOCK, OTHER_KIND
+from ope.io.vw_continuous import CONTINUOUS_START
 from ope.settings.files import FileOptions
 
 HEAD_BYTES = 2**18
@@ -38,7 +39,7 @@ VW_SLOTS = re.compile(r'"_(?:slots|outcomes)"\s*:\s*\[')
 
 
 def detect(path: Path, options: FileOptions) -> str:
-    """One of the formats that --input-format takes, or "duckdb", or "empty"."""
+    """One of the formats that --input-format takes, or "vw-ca", "duckdb" or "empty"."""
     with reading(path, *ARROW_ERRORS):
         if not path.is_file():
             raise LogError(f"{path} is not a regular file. Save the log to a file first.")
@@ -48,6 +49,8 @@ def detect(path: Path, options: FileOptions) -> str:
         return "empty"
     if head[8:12] == b"DUCK":
         return "duckdb"
+    if options.input_format in (None, "vw") and CONTINUOUS_START.match(head):
+        return "vw-ca"
     if options.input_format:
         if not head.startswith(tuple(MAGIC)):
             _first_block(path, options)

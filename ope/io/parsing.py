@@ -21,6 +21,7 @@ from ope.io.source import Recipe, Source
 from ope.io.staging import stage
 from ope.io.text import blocks
 from ope.io.vw import multi_line_events, single_line_events, vw_columns
+from ope.io.vw_continuous import continuous_columns, continuous_events
 from ope.io.yahoo import r6_columns, r6_events
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
@@ -111,6 +112,8 @@ class Parser:
             text = (each for path in self.paths for each in blocks(path, self.options))
             return read(r6_columns(text), iter)
         notes.append(f"Features are hashed to {width:,} numbers (--hash-width).")
+        if self.kind == "vw-ca":
+            return read(continuous_columns(width), iter)
         catalogue = Catalogue()
         source = read(vw_columns(width), catalogue.watch)
         notes += catalogue.notes()
@@ -123,6 +126,8 @@ class Parser:
         lines = (line for block in blocks(path, self.options) for line in block.lines())
         if self.kind == "r6":
             return r6_events(lines, path)
+        if self.kind == "vw-ca":
+            return continuous_events(lines, path, self.options.hash_width)
         if self.kind == "dsjson":
             return dsjson_events(lines, path, self.options.hash_width, notes)
         parse = single_line_events if self.kind == "vw" else multi_line_events

@@ -10,7 +10,7 @@ DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 # The formats in which an option means something. Elsewhere it is refused, not ignored.
-TEXT = ("csv", "json", "vw", "vw-adf", "dsjson", "r6")
+TEXT = ("csv", "json", "vw", "vw-adf", "vw-ca", "dsjson", "r6")
 APPLIES = {
     "columns": ("csv", "xlsx"),
     "separator": ("csv",),

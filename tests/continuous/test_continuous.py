@@ -1,5 +1,8 @@
 """Continuous actions: the formulas, the choice of bandwidth, support and bad input."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,9 +14,10 @@ import ope
 import ope_datasets as data
 from ope.conversion import convert
 from ope.data.continuous import Axis
-from ope.errors import OpeError
+from ope.errors import LogError, OpeError
 from ope.inference.bandwidth import Choice, slope
 from ope.inspection import inspect_log
+from ope.io.vw_continuous import continuous_events
 from ope.report.saved import fault_of
 from ope.settings.columns import LogOptions
 
@@ -204,6 +208,26 @@ def test_a_converted_log_needs_no_flags(report, tmp_path):
         found = ope.evaluate(tmp_path / source, ["column:action=proposed"], **options).results
         assert found["value"].to_list() == pytest.approx(report.results["value"][5:10].to_list())
     assert "--bins" in inspect_log(tmp_path / "log.parquet")["answer"]
+
+
+def test_vowpal_wabbits_lines_need_no_flags(tmp_path):
+    path = tmp_path / "log.vw"
+    path.write_text("".join(f"ca {a}:{r}:{f} | x:{r}\n\n" for a, r, f in TINY.rows()))
+    options = {"action_range": (0, 1), "bandwidth": 0.2}
+    document = ope.evaluate(path, ["fixed:action=0.5"], **options).to_dict()
+    assert document["log"]["direction"] == "minimize"
+    assert values(document)["ips"] == pytest.approx(4.003125)
+    path.write_text("ca 1:0:0.5 | x\n\nca 2:0:-1 | x\n")
+    with pytest.raises(OpeError, match=r"line 3.*density"):
+        ope.evaluate(path)
+
+
+@given(st.text("ca 1.:|-x", max_size=16))
+def test_any_vowpal_wabbit_line_is_read_or_refused(line):
+    with suppress(LogError):
+        events = list(continuous_events([(1, line)], Path("log"), 4))
+        assert len(events) == bool(line.strip())
+        assert all((x.cells["action"] is None) != line.strip().startswith("ca") for x in events)
 
 
 @pytest.mark.parametrize(

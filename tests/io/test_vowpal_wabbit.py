@@ -237,5 +237,9 @@ def test_dropped_events_weigh_more_for_the_default_policies(write):
     ],
 )
 def test_other_kinds_of_bandit_are_refused_by_name(read, write, text, name, kind):
+    if name == "continuous" and kind in (None, "vw"):  # these are read, unless among other lines
+        with pytest.raises(LogError, match=r"Line 2 .* --continuous"):
+            read(write("1:0:0.5 | x\n" + text, "log"), input_format=kind)
+        return
     with pytest.raises(LogError, match=f"Line 1 .* format for .*{name}"):
         read(write(text, "log"), input_format=kind)
