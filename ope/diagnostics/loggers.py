@@ -25,6 +25,7 @@ from ope.settings.run import Settings
 
 FEWEST = 30  # of a logger's rows in the preview, for a check of its own
 FEWEST_TO_CLEAR = 500  # rows on which a suspect feature must look innocent
+COVERED = 0.95  # with less of the weight that is due, a logger may have gaps
 SAME_TRAFFIC = "This assumes that they saw the same traffic."
 
 
@@ -79,6 +80,7 @@ class Pooling:
         values = census.rewards / np.where(census.weights > 0, census.weights, np.nan)
         pool = Pool(method, census.rows, census.shares, values, interleaved)
         exploring = census.most.max(axis=1) < min(Deficiency.of(log).largest, CERTAIN)
+        exploring &= census.covered > COVERED * census.weights
         return cls(pool, mixture, note, exploring & (census.most > 0).all(axis=1))
 
     def applied(self, log: Log) -> Log:

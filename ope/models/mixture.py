@@ -37,12 +37,13 @@ class Census:
     least: Floats  # loggers × actions: the smallest propensity; infinite if never logged
     most: Floats
     uneven: Counts  # rows whose propensity is not an equal share of what was on offer
+    covered: Floats  # the uniform policy's weights, which add up to `weights` if there is no gap
 
     @classmethod
     def of(cls, log: Log) -> Self:
         count, shape = len(log.loggers), (len(log.loggers), len(log.actions))
         rows, uneven = np.zeros((2, count), np.int64)
-        weights, rewards = np.zeros((2, count))
+        weights, rewards, covered = np.zeros((3, count))
         least, most = np.full(shape, np.inf), np.zeros(shape)
         for batch in log.batches():
             assert batch.logger is not None
@@ -53,9 +54,11 @@ class Census:
             cell = batch.logger * np.int64(shape[1]) + batch.action
             np.minimum.at(least.reshape(-1), cell, batch.propensity)
             np.maximum.at(most.reshape(-1), cell, batch.propensity)
-            apart = np.abs(batch.propensity / _equal_share(batch, shape[1]) - 1)
+            times = batch.propensity / _equal_share(batch, shape[1])
+            covered += np.bincount(batch.logger, weight / times, count)
+            apart = np.abs(times - 1)
             uneven += np.bincount(batch.logger[apart > ROUNDING + SINGLE_PRECISION], None, count)
-        return cls(rows, weights, rewards, least, most, uneven)
+        return cls(rows, weights, rewards, least, most, uneven, covered)
 
     @property
     def shares(self) -> Floats:

@@ -20,6 +20,7 @@ GOOD = np.array([[0.2, 0.2, 0.6], [0.5, 0.25, 0.25]])
 POOR = np.array([[0.9, 0.05, 0.05], [0.05, 0.9, 0.05]])
 CERTAIN = np.array([[0.0, 0.0, 1.0], [0.0, 1.0, 0.0]])
 SHUNNING = np.array([[0.0, 0.7, 0.3], [0.0, 0.4, 0.6]])
+PATCHY = np.array([[0.4, 0.3, 0.3], [0.0, 0.5, 0.5]])
 TARGET, TRUTH = "column:action=target", 0.55
 MIXED = {"logger_probabilities": "p_*"}
 
@@ -118,7 +119,7 @@ def test_shares_never_go_by_the_rewards():
 
 
 @pytest.mark.parametrize("options", [{}, MIXED])
-@pytest.mark.parametrize("other", [POOR, CERTAIN, SHUNNING])
+@pytest.mark.parametrize("other", [POOR, CERTAIN, SHUNNING, PATCHY])
 def test_a_poor_or_unsupporting_logger_does_no_harm(other, options):
     report = evaluate(log_of(other), **options)
     row = report.results.row(0, named=True)
