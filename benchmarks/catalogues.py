@@ -20,7 +20,7 @@ from ope_datasets import Grouped
 
 ITEMS, GROUPS, ROWS, SEED = 2000, 20, 10_000, 7310
 NEW = "column:action=new,label=new"
-ESTIMATORS = ["offcem", "mips", "ips"]
+ESTIMATORS = ["offcem", "mips"]
 # Each has its logger, how far items differ within a group, and whether the table shows how.
 CASES = {
     "uniform logger": ("uniform", 0.0, False),

@@ -92,7 +92,7 @@ def _steps(axes: Axes, document: Row, ticks: int) -> None:
 
 def actions(part: SubFigure, document: Row, width: float) -> float:
     """Shades of one colour in named rows, which stay apart however many actions there are."""
-    curves, total = document["curves"], len(document["log"]["actions"])
+    curves, total = document["curves"], len(document["support"]["actions"])
     most = 6 if len(curves) <= 12 else 3  # named actions, so that all panels fit a sheet
     alike = total <= most + 1
     names = [curve["policy"] for curve in curves]
