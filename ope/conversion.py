@@ -14,6 +14,8 @@ from ope.data.breakdown import Factor, spell_factors
 from ope.data.log import Log
 from ope.data.opening import open_log
 from ope.data.roles import is_none, role_columns
+from ope.data.slate_opening import is_ranked
+from ope.data.slates import SlateLog
 from ope.io.atomic import check_output, replacing
 from ope.io.layout import OPTIONS, write_metadata
 from ope.io.paths import input_paths
@@ -28,7 +30,8 @@ def convert(source: Any, output: str | os.PathLike[str], options: LogOptions) ->
     """Write the log's valid rows, in their order, and return how many there are."""
     side = None if is_none(options.action_table) else options.action_table
     check_output(output, (".parquet",), input_paths(source) + input_paths(side))
-    with _open(source, options) as log, replacing(output) as draft:
+    with _open(source, options) as opened, replacing(output) as draft:
+        log = _as_written(opened)
         log.encoding  # noqa: B018  (every feature is checked before anything is written)
         names = _names(log)
         tables = (frame.to_arrow() for frame in _frames(log, names))
@@ -42,11 +45,16 @@ def convert(source: Any, output: str | os.PathLike[str], options: LogOptions) ->
         return log.rows
 
 
+def _as_written(log: Log) -> Log:
+    """Rankings have a row for each slot."""
+    return log.slots if isinstance(log, SlateLog) else log
+
+
 def _open(source: Any, options: LogOptions) -> Log:
     """No policy names its column here, and one that is saved as numbers loses 1.10 for good."""
     with ExitStack() as stack:
         log = stack.enter_context(open_log(source, options))
-        choices = _numbered_choices(log)
+        choices = _numbered_choices(_as_written(log))
         if not (choices and input_paths(source)):
             stack.pop_all()
             return log
@@ -115,7 +123,8 @@ def _metadata(log: Log, names: dict[str, str]) -> dict[str, str]:
     if log.axis:
         options["action_range"] = log.axis.low, log.axis.high
     if log.has_propensity:
-        options["propensity"] = "propensity"
+        ranked = is_ranked(log.options) and log.options.propensity == "uniform"
+        options["propensity"] = "uniform" if ranked else "propensity"  # it says more than a number
     if known := log.options.logger_probabilities:
         options["logger_probabilities"] = [names[column] for column in known]
     if log.features_named:

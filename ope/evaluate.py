@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ope.data import open_log
+from ope.data.slates import SlateLog
 from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import hold_gate
 from ope.decisions.question import Question
@@ -22,7 +23,7 @@ from ope.report.report import Report
 from ope.runs.continuous import response
 from ope.runs.deployment import at_full_length, extrapolate, fits_budget
 from ope.runs.passes import run_passes
-from ope.runs.plan import make_plan
+from ope.runs.plan import make_plan, plan_rankings
 from ope.runs.request import Request
 from ope.runs.workers import Threads, workers_for
 
@@ -42,6 +43,7 @@ def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **option
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(request.source, settings, settings.seed) as log,
     ):
+        request = request.suited_to(log)
         request = request.for_groups(log)
         require_propensities(request, log)
         request.require_columns(log)
@@ -55,9 +57,12 @@ def assess(
     """`thinning` is the rows of traffic for each of the log's, if that is a part of one."""
     log, survey, caveats = examined
     policies, settings = (request.policies, request.benchmark), request.settings
-    plan = make_plan(
-        log, survey, *policies, settings, examined.drifts, request.default_steps, thinning
-    )
+    if isinstance(log, SlateLog):
+        plan = plan_rankings(log, survey, *policies, settings)
+    else:
+        plan = make_plan(
+            log, survey, *policies, settings, examined.drifts, request.default_steps, thinning
+        )
     trained, notes = check_training_rows(log, [*plan.policies, plan.benchmark])
     caveats = caveats + trained + check_models(plan.job.log, [*plan.policies, plan.benchmark])
     caveats += [each for metric in plan.metrics for each in check_outcome(metric, plan.survey)]

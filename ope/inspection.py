@@ -3,11 +3,14 @@
 from typing import Any
 
 from ope.data import open_log
+from ope.data.slates import SlateLog
 from ope.diagnostics.examine import examine
+from ope.diagnostics.rankings import inspection_answer
 from ope.replay.horizon import beyond_replay, choose_horizon, require_clock, steps_asked
 from ope.report.document import SCHEMA_VERSION, Document, describe_warnings, plain
 from ope.report.loggers import describe_loggers
 from ope.report.provenance import describe_log, describe_support
+from ope.runs.ranking_choices import possible
 from ope.settings.run import Settings
 
 
@@ -22,12 +25,16 @@ def inspect_log(source: Any, **options: Any) -> Document:
         if horizon and settings.horizon is not None:
             horizon = beyond_replay(log, steps_asked(log, settings.horizon, survey.timeline))
         objections = dict.fromkeys(each.code for each in caveats if each.undermines)
-        if horizon is None:
+        if isinstance(log, SlateLog):
+            horizon = None
+        if isinstance(log, SlateLog) and not objections:
+            answer = inspection_answer(log, possible(log))
+        elif not log.has_propensity:
             answer = (
                 "With no propensities this log supports only -e dm. Give --propensity a column, "
                 "a number, uniform or estimate."
             )
-        elif objections:
+        elif objections or horizon is None:
             answer = f"This log cannot yet rank policies ({', '.join(objections)})."
         elif log.axis and not log.options.bins:
             answer = "This log can score policies that name a number. For learners, add --bins."

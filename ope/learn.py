@@ -31,6 +31,7 @@ from ope.report.provenance import command_for
 from ope.report.report import Report
 from ope.runs.continuous import require_discrete
 from ope.runs.grouped_settings import refuse_groups
+from ope.runs.ranking_choices import require_plain
 from ope.runs.request import Request
 from ope.runs.workers import Threads, workers_for
 from ope.settings.flags import flag_name
@@ -56,6 +57,8 @@ def learn(source: Any = None, model: Any = None, **options: Any) -> LearnedPolic
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(source, settings, settings.seed) as opened,
     ):
+        require_plain(opened, "learn")
+        request = request.suited_to(opened)
         require_discrete(opened, "ope learn")
         refuse_groups(opened, "learn")
         if opened.options.propensity != "estimate":

@@ -11,6 +11,7 @@ MAX_REPLICATES = 1_024
 MAX_POLICIES = 256
 MAX_OUTCOMES = 20
 MAX_SEGMENTS = 50
+MAX_POSITIONS = 200  # in a ranking
 MAX_STATE_BYTES = 4 * 2**30  # every replicate of every learner, together
 MAX_SIMULATED_STEPS = 10**9
 MAX_BREAKING_POINT = 1_000  # the largest Λ at which a finding is tried

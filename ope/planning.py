@@ -20,6 +20,7 @@ from ope.runs.continuous import require_discrete
 from ope.runs.grouped_settings import refuse_groups
 from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
+from ope.runs.ranking_choices import require_plain
 from ope.runs.request import Request
 from ope.runs.workers import workers_for
 from ope.settings.flags import flag_name
@@ -47,6 +48,7 @@ def plan(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         workers_for(settings.scheduler, settings.jobs) as workers,
         open_log(source, settings, settings.seed) as opened,
     ):
+        require_plain(opened, "plan")
         require_discrete(opened, "ope plan")
         refuse_groups(opened, "plan")
         if opened.options.propensity != "estimate":

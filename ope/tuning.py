@@ -20,6 +20,7 @@ from ope.report.report import Report
 from ope.runs.grouped_settings import refuse_groups
 from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan
+from ope.runs.ranking_choices import require_plain
 from ope.runs.request import Request
 from ope.runs.splits import halves
 from ope.runs.workers import workers_for
@@ -46,6 +47,8 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
         open_log(source, settings, settings.seed) as log,
     ):
         refuse_groups(log, "tune")
+        require_plain(log, "tune")
+        request = request.suited_to(log)
         require_propensities(request, log)
         request.require_columns(log)
         log, surveyed, caveats = whole = examine(log, settings, request.learns)

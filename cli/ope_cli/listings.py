@@ -34,6 +34,7 @@ def policies() -> None:
 def estimators() -> None:
     """The estimators, and the methods of --bounds."""
     from ope.estimators import ESTIMATORS
+    from ope.estimators.rankings import RANKING_ESTIMATORS
     from ope.inference.bounds import BOUNDS
     from ope.settings.run import DEFAULT_ESTIMATORS
 
@@ -45,6 +46,11 @@ def estimators() -> None:
                 f"Default: {', '.join(DEFAULT_ESTIMATORS)}. dr leads the table.",
                 "With --action-group: offcem, which leads, mips, dr and ips.",
             ],
+        ),
+        Section(
+            "Estimators for rankings (--slate, --position)",
+            pairs=[(name, _summary(each.terms)) for name, each in RANKING_ESTIMATORS.items()],
+            notes=["Default: all that the log allows. The first leads the table."],
         ),
         Section(
             "Intervals for fixed policies (--bounds NAME)",

@@ -17,6 +17,7 @@ from ope_datasets.loggers import (
     ThompsonLogger,
     UniformLogger,
 )
+from ope_datasets.rankings import Rankings
 from ope_datasets.several import SeveralLoggers
 from ope_datasets.simulation import Simulation, simulate
 from ope_datasets.specs import LOGGERS, WORLDS
@@ -41,6 +42,7 @@ __all__ = [
     "Logger",
     "Logistic",
     "Pricing",
+    "Rankings",
     "Revenue",
     "Scene",
     "SeveralLoggers",

@@ -18,6 +18,7 @@ from ope_datasets.checks import whole
 from ope_datasets.continuous import Pricing
 from ope_datasets.grouped import Grouped
 from ope_datasets.loggers import Logger, UniformLogger
+from ope_datasets.rankings import Rankings
 from ope_datasets.specs import as_logger, as_world
 
 START = np.datetime64("2025-01-01", "ms")  # rows follow one a second
@@ -64,7 +65,7 @@ def log_options(world: World | str) -> dict[str, Any]:
         "action_table": world.action_table,
         "action_group": "group" if isinstance(world, Grouped) else None,
     }
-    options |= world.options if isinstance(world, Pricing) else {}
+    options |= world.options if isinstance(world, Pricing | Rankings) else {}
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -116,6 +117,9 @@ def _frames(
     if isinstance(world, Pricing):
         yield from _priced(world, rows, logger, rng, timed)
         return
+    if isinstance(world, Rankings):
+        yield from _ranked(world, rows, logger, rng, timed)
+        return
     choose, population = logger.start(world), int(rng.integers(2**62))
     for begin in range(0, rows, size):
         end = min(rows, begin + size)
@@ -145,6 +149,19 @@ def _priced(
     for begin in range(0, rows, CELLS):
         frame = world.rows(min(CELLS, rows - begin), rng)
         times = START + np.arange(begin, begin + len(frame)).astype("timedelta64[s]")
+        yield frame.with_columns(timestamp=times) if timed else frame
+
+
+def _ranked(
+    world: Rankings, rows: int, logger: Logger, rng: np.random.Generator, timed: bool
+) -> Iterator[pl.DataFrame]:
+    if logger != UniformLogger() or world.users or world.availability < 1:
+        raise SettingError(
+            "The world rankings has a logger of its own, and takes no users or availability. "
+            "Change how it explores, as in rankings:sharpness=4."
+        )
+    for frame in world.frames(rows, rng):
+        times = START + frame["slate"].to_numpy().astype("timedelta64[s]")
         yield frame.with_columns(timestamp=times) if timed else frame
 
 

@@ -21,6 +21,7 @@ from ope_datasets.loggers import (
     ThompsonLogger,
     UniformLogger,
 )
+from ope_datasets.rankings import Rankings
 from ope_datasets.several import SeveralLoggers
 from ope_datasets.stationary import Bernoulli, Gaussian, HeavyTailed, Revenue
 
@@ -32,6 +33,7 @@ WORLDS: dict[str, type[World]] = {
     "linear": Linear,
     "logistic": Logistic,
     "drifting": Drifting,
+    "rankings": Rankings,
     "catalogue": Catalogue,
     "grouped": Grouped,
     "digits": Digits,

@@ -36,11 +36,11 @@ def read_lists(
     # The same list tends to stand for many rows, and is split only once.
     text = series.cast(pl.String).fill_null("")
     distinct = text.unique(maintain_order=True)
-    items, lengths = _split(distinct, separator)
+    items, lengths = split_lists(distinct, separator)
     return as_lists(code(items), lengths).gather(text.cast(pl.Enum(distinct)).to_physical())
 
 
-def as_lists(codes: Codes, lengths: Counts) -> pl.Series:
+def as_lists(codes: Codes | pl.Series, lengths: Counts) -> pl.Series:
     import pyarrow as pa  # 25 MB, which most frames in memory can do without
 
     offsets = np.concatenate([[0], np.cumsum(lengths)])
@@ -67,7 +67,7 @@ def count_offers(lists: pl.Series, action: Codes, actions: int) -> tuple[Mask, C
     return _count_offers(read_only(items.to_numpy()), lengths, action, actions)
 
 
-def _split(text: pl.Series, separator: str | None) -> tuple[pl.Series, Counts]:
+def split_lists(text: pl.Series, separator: str | None) -> tuple[pl.Series, Counts]:
     text = text.str.replace(r"(?s)^\s*[\[({](.*)[\])}]\s*$", "${1}")
     mark = {None: "", " ": r"\s"}.get(separator, separator)
     bare = rf"[^{mark}\s][^{mark}]*" if mark else r"\S.*"

@@ -203,6 +203,11 @@ class Log:
         """Of a cell in one of the batch's rows, with the place where a user finds it."""
         return self._table.refusal(batch, column, index, problem)
 
+    def refusal_at(self, position: int, column: str, problem: str) -> LogError:
+        """The same of the valid row that has this many before it in the file."""
+        row = self._table.rows - 1 - position if self.newest_first else position
+        return self.refusal(self.at(np.array([row]), []), column, 0, problem)
+
     def require_propensity(self) -> None:
         if self.axis and not self.has_propensity:
             raise LogError(

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ope.data.labels import spellings
 from ope.data.log import Log
 from ope.data.names import label_test
 from ope.data.roles import is_none, resolve, role_columns
+from ope.data.slate_opening import is_ranked, open_slates, ranking_options, unnamed_notes
+from ope.data.slot_lists import listed_action, one_row_a_slot
 from ope.data.table import Table
 from ope.data.times import span
 from ope.data.window import cut_to_window
@@ -34,12 +37,21 @@ def open_log(
 
     The `labelled` columns hold labels, besides those that the options name.
     """
+    named = [*options.choice_columns(), *labelled]
     is_row = label_test([*options.label_names(), *labelled], options.sql)
     # A log is sent to workers, so it keeps none of a subclass's settings, such as a Dask client.
     options = LogOptions(**{each.name: getattr(options, each.name) for each in fields(LogOptions)})
     with ExitStack() as on_failure:
         source = on_failure.enter_context(closing(open_source(source, options, is_row)))
+        listed, totals = source if listed_action(source, options) else None, tuple[str, ...]()
+        if listed is not None:
+            source, options, totals = one_row_a_slot(listed, options, named)
+            on_failure.enter_context(closing(source))
         options, notes = resolve(source, options)
+        if is_ranked(options):
+            options = ranking_options(options)
+        else:
+            notes += unnamed_notes(options, source.schema.names())
         check_options(options)
         rows = source.rows
         options, window = cut_to_window(source, options)
@@ -48,6 +60,8 @@ def open_log(
         table = Table(source, options, seed, on_failure.enter_context(Scratch()))
         _check_whole(table, options)
         log = _log(table, options, window, [*source.notes, *notes, *table.notes])
+        if is_ranked(options):
+            log = open_slates(log, named, totals, listed, partial(_log, window=None, notes=[]))
         on_failure.pop_all()
     return log
 
@@ -180,6 +194,8 @@ def _role_readings(table: Table, options: LogOptions) -> dict[str, tuple[str, st
         "available": "the actions on offer",
         "logger": f"{len(table.loggers)} loggers: {listing(table.loggers, 5)}",
         "logger_probability": "never a feature",
+        "slate": "rows that share it are one ranking",
+        "position": "the row's slot in its ranking",
         "unit": "rows that share it count as one",
     }
     if axis := table.axis:

@@ -21,7 +21,17 @@ from ope.limits import MAX_WEIGHT
 from ope.settings.columns import LogOptions
 from ope.settings.flags import flag_name
 
-OPTIONAL = ("time", "clock", "reward_time", "available", "weight", "unit", "logger")
+OPTIONAL = (
+    "time",
+    "clock",
+    "reward_time",
+    "available",
+    "weight",
+    "unit",
+    "logger",
+    "slate",
+    "position",
+)
 ROLES = ("action", "reward", "propensity", *OPTIONAL)
 PROPENSITY_WORDS = ("uniform", "estimate")
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ope.data import Log
 from ope.data.costs import costs_of
+from ope.data.slates import SlateLog
 from ope.diagnostics.adaptive import check_adaptive
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.clusters import clustered_columns, describe_clusters
@@ -14,6 +15,7 @@ from ope.diagnostics.late import describe_late_rewards, find_late_rewards
 from ope.diagnostics.loggers import Pooling
 from ope.diagnostics.places import check_places
 from ope.diagnostics.propensity import check_propensities, describe_estimate, supported_rows
+from ope.diagnostics.rankings import check_slates
 from ope.diagnostics.sharing import glance_at
 from ope.diagnostics.support import check_log_support
 from ope.diagnostics.tails import check_tails
@@ -53,6 +55,9 @@ def examine(
             "biased. Repair them at the source if you can."
         )
         caveats.append(Caveat("dropped-rows", message, undermines=4 * log.dropped > log.rows))
+    if isinstance(log, SlateLog):  # the checks below take a row for one choice of one action
+        surveyed = survey(log)
+        return Examined(log, surveyed, caveats + check_slates(log, surveyed))
     pooling = Pooling.of(log, settings, learners, unpooled) if log.loggers else None
     glance = glance_at(log)
     copies = check_duplicates(log, glance)

@@ -1,6 +1,8 @@
 """The checks on what the passes returned."""
 
+from ope.data.slates import SlateLog
 from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.rankings import check_assumption
 from ope.diagnostics.support import (
     check_events,
     check_hindsight,
@@ -49,6 +51,7 @@ def check_results(plan: Plan, board: Scoreboard) -> list[Caveat]:
         caveats += [*_check_stall(entry, board), *check_support(entry, board)]
         caveats += [*check_hindsight(entry), *check_events(entry, board)]
         caveats += check_range(entry, board)
+        caveats += check_assumption(log, entry, board) if isinstance(log, SlateLog) else []
     if board.benchmark.entry.learns:
         caveats += _check_stall(board.benchmark.entry, board)
     return caveats

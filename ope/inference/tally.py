@@ -11,6 +11,7 @@ import numpy as np
 
 from ope.data import CLUSTERS, GROUPS
 from ope.estimators import ADAPTIVE, ESTIMATORS
+from ope.estimators.rankings import RANKING_ESTIMATORS
 from ope.estimators.terms import PARTS, Terms
 from ope.inference.moments import Moments
 from ope.inference.outcomes import NO_GUESSES, Guesses, outcome_adder
@@ -126,6 +127,8 @@ def _unweighted(estimator: str, threshold: float = np.inf) -> Terms:
 @cache
 def filling(estimator: str) -> str:
     """What it takes a choice that was never logged to earn: model, own or zero."""
+    if estimator in RANKING_ESTIMATORS:
+        return "model" if RANKING_ESTIMATORS[estimator].plain else "zero"
     terms = _unweighted(estimator)
     return "model" if estimator == ADAPTIVE or any(terms) else "own" if terms[1:] else "zero"
 

@@ -24,6 +24,7 @@ OPTIONS = (
     *("continuous", "action_range", "bins"),
     *("logger", "logger_probabilities"),
     "action_group",
+    *("slate", "position", "propensity_kind"),
 )
 
 

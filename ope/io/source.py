@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
@@ -23,7 +23,7 @@ GROUP_ROWS = 2**17  # in a row group of a scratch file
 RANGE_ROWS = 2**20
 RANGE_CELLS = 2**24
 
-_REOPENING = Lock()  # so that a worker's threads share one parse
+_REOPENING = RLock()  # so that a worker's threads share one parse; one source may read another
 
 
 @dataclass(frozen=True)
@@ -217,7 +217,7 @@ def changed(name: object) -> LogError:
     return LogError(f"{name} changed while it was being read. Run again on a copy.")
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=3)  # a log of slates is made from slots, and those from lists
 def _reopen(recipe: Recipe) -> Source:
     """A worker opens a source once for all its tasks."""
     return recipe.open()

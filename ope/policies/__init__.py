@@ -13,6 +13,7 @@ from ope.policies.context_free.variance_ucb import UCBV, UCBTuned
 from ope.policies.drifting.cd_ucb import ChangeDetectionUCB
 from ope.policies.drifting.forgetting import DiscountedUCB, SlidingWindowUCB
 from ope.policies.drifting.kalman_ucb import KalmanUCB
+from ope.policies.fixed.ranking import Ranking
 from ope.policies.fixed.rules import Column, Fixed, Uniform
 from ope.policies.linear.gp_ucb import GPUCB
 from ope.policies.linear.lin_epsilon_greedy import LinEpsilonGreedy
@@ -43,6 +44,7 @@ __all__ = [
     "LinEpsilonGreedy",
     "LinTS",
     "LinUCB",
+    "Ranking",
     "RobustUCB",
     "Saved",
     "SharedLinUCB",

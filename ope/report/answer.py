@@ -28,6 +28,7 @@ GISTS = {
     "no-support": "the logger never made some of the choices",
     "out-of-range": "a value lies outside the rewards' range",
     "propensity-mismatch": "the recorded chances of each action do not fit the log",
+    "ranking-assumption": "the slots affect each other more than the estimator assumes",
     "repeated-units": "rows that share an id were taken as independent",
     "short-horizon": "exact replay covers little of the log",
     "stalled": "a replay stalled for want of rows",
@@ -40,7 +41,8 @@ GISTS = {
 
 def in_words(answer: Row) -> str:
     """The verdict, and then what the leader would have earned against the logged policy."""
-    return " ".join(filter(None, [verdict(answer), _earnings(answer)]))
+    assumed = (answer["log"].get("ranking") or {}).get("assumption")
+    return " ".join(filter(None, [verdict(answer), _earnings(answer), assumed]))
 
 
 def verdict(answer: Row) -> str:

@@ -9,12 +9,14 @@ import numpy as np
 
 from ope.data import Log
 from ope.data.fingerprint import Fingerprint
+from ope.data.slates import SlateLog
 from ope.decisions.evidence import objections
 from ope.decisions.findings import Answer, Findings
 from ope.decisions.gate import Gate
 from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.groups import bias_notes
 from ope.diagnostics.models import model_notes
+from ope.diagnostics.rankings import assumption
 from ope.inference.rewards import effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
 from ope.models.reward import has_named_features
@@ -117,7 +119,10 @@ def build_document(source: Any, log: Log, findings: Findings) -> Document:
         "settings": describe_settings(plan),
         "command": command_for("evaluate", source, settings),
     }
-    return dict(plain(document))
+    described = dict(plain(document))
+    if isinstance(log, SlateLog):
+        described["log"]["ranking"]["assumption"] = assumption(log, board)
+    return described
 
 
 def _gate(gate: Gate) -> Document:

@@ -71,9 +71,15 @@ def kind(answer: Row) -> str:
     return "exact replay" if replay["horizon"] <= replay["exact_horizon"] else "approximate replay"
 
 
+def decision(answer: Row) -> str:
+    """What a value is the mean over."""
+    return str((answer["log"].get("ranking") or {}).get("per", "decision"))
+
+
 def length(answer: Row) -> str:
     """Such as "200,000 decisions, about 7 days"."""
-    steps, seconds = count(answer["replay"]["horizon"], "decision"), answer["replay"].get("seconds")
+    steps = count(answer["replay"]["horizon"], decision(answer))
+    seconds = answer["replay"].get("seconds")
     return f"{steps}, about {duration(seconds)}" if seconds else steps
 
 

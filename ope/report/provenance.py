@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ope.data import Log
+from ope.data.slates import SlateLog
 from ope.inference.rewards import Rewards
 from ope.models.survey import Survey
 from ope.models.survey import survey as survey_of
@@ -36,6 +37,16 @@ def describe_log(log: Log) -> dict[str, Any]:
         "direction": "minimize" if log.options.cost else "maximize",
         "columns": [asdict(column) for column in log.columns],
         "notes": log.notes,
+        "ranking": _ranking(log) if isinstance(log, SlateLog) else None,
+    }
+
+
+def _ranking(log: SlateLog) -> dict[str, Any]:
+    return {
+        "per": "slate" if log.options.slate else "slot",
+        "slots": log.slots.rows,
+        "positions": len(log.positions),
+        "assumption": None,
     }
 
 
@@ -43,6 +54,8 @@ def describe_support(log: Log, survey: Survey) -> dict[str, Any]:
     """How much the log holds of each action, and how the inverse propensities are spread."""
     if log.grouping:
         return describe_support(view := log.by_group(), survey_of(view))
+    if isinstance(log, SlateLog):
+        return describe_support(log.slots, survey_of(log.slots))
     columns = {
         "action": log.actions,
         "rows": survey.rows,

@@ -147,6 +147,8 @@ _LEARNING = _record(
     gain_curve=_rows(spend=Number, **_interval("gain")),
 )
 
+_RANKING = _record(per=str, slots=Integer, positions=Integer, assumption=str | None)
+
 # What the views read; other fields are kept as they are.
 _REPORT = _record(
     log=_record(
@@ -161,6 +163,7 @@ _REPORT = _record(
         **_later(window=str | None, action_range=tuple[Number, Number] | None),
         **_interval("logged_value"),
         **_later(fingerprint=Fingerprint),
+        **_later(ranking=_RANKING | None),
     ),
     replay=_record(
         estimator=str,

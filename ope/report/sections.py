@@ -43,6 +43,9 @@ _ROLES = (
     "available",
     "action_group",
     "logger",
+    "slate",
+    "position",
+    "propensity_kind",
 )
 
 
@@ -60,7 +63,12 @@ def log_headline(log: Row) -> str:
     if span := log.get("action_range"):
         actions = "actions from {:.6g} to {:.6g}".format(*span)
     window = f" {log['window']}" if log.get("window") else ""
-    return f"{log['name']}: {count(log['rows'], 'row')}{window}{dropped}, {actions}"
+    rows = count(log["rows"], "row")
+    if ranking := log.get("ranking"):
+        rows = f"{count(log['rows'], 'slate')} in " * (ranking["per"] == "slate")
+        rows += count(ranking["slots"], "row")
+        actions += f", {count(ranking['positions'], 'position')}"
+    return f"{log['name']}: {rows}{window}{dropped}, {actions}"
 
 
 def feature_pairs(log: Row, listed: int = LISTED_FEATURES) -> list[tuple[str, str]]:
@@ -146,8 +154,8 @@ def overview(document: Row, regret: bool = False, lift_interval: bool = True) ->
     cells.append(["(logged)", *estimate(document["log"], "logged_value", style), *[""] * 4])
     kept = [True] * 4 + [lift_interval, regret, any(methods)]
     head, *cells = (list(compress(line, kept)) for line in (head, *cells))
-    what = f"Cost per decision ({lead}; lower is better)"
-    what = what if is_cost(document) else f"Reward per decision ({lead})"
+    what = f"Cost per {horizons.decision(document)} ({lead}; lower is better)"
+    what = what if is_cost(document) else f"Reward per {horizons.decision(document)} ({lead})"
     notes = [BY_GROUP[lead]] if lead in BY_GROUP else []
     notes += _method_note(document, methods) + _negative_regret(document, rows) * regret
     return Section(

@@ -10,6 +10,7 @@ import numpy as np
 from ope.data import Batch, Log
 from ope.inference.tally import Scoring
 from ope.models.reward import RewardModel
+from ope.models.slots import SlotModel
 from ope.models.survey import Timeline
 from ope.numerics.arrays import Codes, Counts, Floats, read_only
 from ope.policies.saved.resumed import OwnInputs, Resumed
@@ -66,6 +67,7 @@ class Job:
     seed: int
     outcome_models: tuple[RewardModel, ...] = ()  # if the outcomes' estimator reads one
     own_inputs: tuple[OwnInputs, ...] = ()  # of saved learners
+    slot_model: SlotModel | None = None  # for rankings, if an estimator reads one
 
     def rng(self, *stream: int) -> np.random.Generator:
         """Every random stream comes from the seed and its place in the run, never from a thread."""

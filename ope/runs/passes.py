@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from ope.data.slates import SlateLog
 from ope.inference.rewards import Rewards
 from ope.inference.scoreboard import FEWEST_REPLICATES, Benchmark, Entry, Scoreboard
 from ope.inference.steering import Steering
@@ -12,6 +13,7 @@ from ope.runs.catalogues import score_catalogue
 from ope.runs.deployment import deploy_learners
 from ope.runs.outcomes import outcome_board
 from ope.runs.plan import Plan
+from ope.runs.rankings import score_rankings
 from ope.runs.standing import score_fixed
 from ope.runs.workers import Threads
 
@@ -22,6 +24,7 @@ def run_passes(plan: Plan, workers: Threads) -> Scoreboard:
     settings, log = plan.settings, plan.job.log
     sign = -1.0 if log.options.cost else 1.0
     score = score_catalogue if log.grouping else score_fixed
+    score = score_rankings if isinstance(log, SlateLog) else score
     fixed, benchmark, logger = score(plan, workers, sign)
     rewards, steering = Rewards.of(log, plan.survey, settings.reward_range), None
     if uniform := next((entry for policy, entry in fixed if isinstance(policy, Uniform)), None):

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ope.data import GROUPS, Batch, Log
+from ope.data.slates import SlateLog
 from ope.errors import SettingError
+from ope.estimators.rankings import RANKING_ESTIMATORS
 from ope.inference.scoreboard import leading
 from ope.inference.tally import Scoring, filling
 from ope.models.deficiency import Deficiency
 from ope.models.reward import fit_reward_model
+from ope.models.slots import fit_slot_model
 from ope.models.survey import Survey, survey
 from ope.numerics.arrays import Mask
 from ope.policies import UCB1, EpsilonGreedy, Exp3, Fixed, LinUCB, Uniform
@@ -22,6 +25,7 @@ from ope.replay.horizon import Horizon, beyond_replay, choose_horizon, exact_ste
 from ope.replay.orders import Ordering
 from ope.runs.job import Delays, Job
 from ope.runs.outcomes import Metric, outcome_estimator
+from ope.runs.ranking_choices import outcomes_estimator
 from ope.settings.horizon import EXACT, LOG
 from ope.settings.run import Settings
 
@@ -145,6 +149,24 @@ def make_plan(
         ),
     )
     return Plan(job, surveyed, settings, policies, benchmark, setup, drifts, thinning, metrics)
+
+
+def plan_rankings(
+    log: SlateLog,
+    surveyed: Survey,
+    policies: list[Policy],
+    benchmark: Policy | str,
+    asked: Settings,
+) -> Plan:
+    """That of a plain log of the slates' totals, with the model and the estimators of rankings."""
+    plain = replace(asked, estimators=("ips",), reward_model="mean")
+    plan = make_plan(log, surveyed, policies, benchmark, plain)
+    scorer = outcomes_estimator(log, asked.estimators[0])
+    job = replace(plan.job, scoring=replace(plan.job.scoring, outcome_estimator=scorer))
+    if any(RANKING_ESTIMATORS[name].plain for name in asked.estimators):
+        model = fit_slot_model(log, asked.reward_model, asked.seed)
+        job = replace(job, slot_model=model, model=model.items)
+    return replace(plan, job=job, settings=asked)
 
 
 def _horizon(

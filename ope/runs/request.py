@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ope.data import Log
+from ope.data.slates import SlateLog
 from ope.errors import SettingError, listing, suggestion
 from ope.estimators import ADAPTIVE, ESTIMATORS
+from ope.estimators.rankings import RANKING_ESTIMATORS
 from ope.inference.bounds import BOUNDS
 from ope.policies.base import REGISTRY, Learner, Policy
 from ope.policies.fixed.rules import Uniform
 from ope.policies.resolve import as_policies, as_policy
 from ope.replay.horizon import require_clock
+from ope.runs import ranking_choices
 from ope.runs.continuous import require_fit
 from ope.runs.grouped_settings import require_groups, settings_for_groups
 from ope.runs.passes import BENCHMARKS
@@ -33,7 +36,7 @@ class Request:
 
     @classmethod
     def checked(cls, source: Any, settings: Settings, policies: Iterable[Any]) -> Self:
-        _require_known("estimator", settings.estimators, ESTIMATORS)
+        _require_known("estimator", settings.estimators, [*ESTIMATORS, *RANKING_ESTIMATORS])
         _require_known("--bounds method", settings.bounds, BOUNDS)
         # A user's function is handed the kind of frame that the user handed in.
         wants_pandas = type(source).__module__.startswith("pandas")
@@ -45,9 +48,19 @@ class Request:
         if benchmark not in BENCHMARKS:
             benchmark = as_policy(benchmark, wants_pandas)
         resolved = as_policies(policies, wants_pandas)
+        if settings.propensity_kind is not None:
+            ranking_choices.require_fit_for_rankings(settings, resolved, benchmark)
         if ADAPTIVE in settings.estimators:
             _require_fixed(resolved, benchmark)
         return cls(source, settings, resolved, benchmark)
+
+    def suited_to(self, log: Log) -> Self:
+        """A log of rankings has defaults and estimators of its own."""
+        if not isinstance(log, SlateLog):
+            ranking_choices.require_plain_estimators(self.settings)
+            return self
+        settled = ranking_choices.settled(log, self.settings, self.policies, self.benchmark)
+        return type(self)(self.source, *settled)
 
     @property
     def learns(self) -> bool:

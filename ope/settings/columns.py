@@ -109,7 +109,7 @@ class LogOptions(FileOptions):
     def label_names(self) -> list[str]:
         """The columns that are named as holding labels, in which 1.10 is not 1.1."""
         given = self.action, self.unit, self.logger, *several(self.by), self.available
-        named = [str(x) for x in (*given, self.action_group) if x is not None]
+        named = [str(x) for x in (*given, self.action_group, self.slate) if x is not None]
         return named + self.choice_columns()
 
     def choice_columns(self) -> list[str]:

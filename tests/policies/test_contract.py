@@ -28,7 +28,8 @@ from policies.driving import (
 
 LEARNERS = sorted(name for name, kind in REGISTRY.items() if issubclass(kind, Learner))
 # A saved policy is tied to the labels of its own log, and has its tests in tests/learning.
-SPECS = {name: name for name in sorted(REGISTRY) if name != "saved"} | {
+# A ranking needs columns of scores, and has its tests in tests/rankings.
+SPECS = {name: name for name in sorted(REGISTRY) if name not in ("saved", "ranking")} | {
     "fixed": "fixed:action=1",
     "column": "column:action=suggested",
 }

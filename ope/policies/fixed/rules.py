@@ -98,7 +98,7 @@ class Column(FixedPolicy):
 
     def bind(self, log: Log) -> Rule:
         if self.action is None:
-            columns = self._by_action(log)
+            columns = by_action(log, str(self.probabilities), self.title)
             return Rule(lambda batch: self._probabilities(batch, columns, log), columns)
         found = log.find_columns(self.action)
         if len(found) > 1:
@@ -107,25 +107,25 @@ class Column(FixedPolicy):
             lambda batch: labelled(frame_of(batch)[found[0]], batch, log, self.title), (found[0],)
         )
 
-    def _by_action(self, log: Log) -> tuple[str, ...]:
-        """Match columns to actions by what is left of their names without the common start."""
-        assert self.probabilities is not None
-        columns = log.find_columns(self.probabilities)
-        if len(columns) != len(log.actions):
-            raise PolicyError(
-                f"{self.title} matches {len(columns)} columns ({listing(columns)}), and the log "
-                f"has {len(log.actions)} actions ({listing(log.actions)}). Give one column each."
-            )
-        if matched := columns_by_label(columns, log.actions):
-            return matched
-        raise PolicyError(
-            f"{self.title}: cannot tell which action each of {listing(columns)} is for. End each "
-            f"name with its action, as in p_{log.actions[0]}."
-        )
-
     def _probabilities(self, batch: Batch, columns: tuple[str, ...], log: Log) -> Floats:
         values = frame_of(batch)[list(columns)].cast(pl.Float64, strict=False).to_numpy()
         return checked(values, batch, log, self.title)
+
+
+def by_action(log: Log, pattern: str, title: str) -> tuple[str, ...]:
+    """Match columns to actions by what is left of their names without the common start."""
+    columns = log.find_columns(pattern)
+    if len(columns) != len(log.actions):
+        raise PolicyError(
+            f"{title} matches {len(columns)} columns ({listing(columns)}), and the log "
+            f"has {len(log.actions)} actions ({listing(log.actions)}). Give one column each."
+        )
+    if matched := columns_by_label(columns, log.actions):
+        return matched
+    raise PolicyError(
+        f"{title}: cannot tell which action each of {listing(columns)} is for. End each "
+        f"name with its action, as in p_{log.actions[0]}."
+    )
 
 
 def frame_of(batch: Batch) -> pl.DataFrame:

@@ -1,0 +1,224 @@
+"""A log of slots becomes one of slates, and is read once more for how those were made."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from ope.data.gathering import PROPENSITY, REWARD, SLATE, Gathering, by_slot
+from ope.data.log import Log
+from ope.data.names import find_column, is_column, quoted, words
+from ope.data.roles import role_columns
+from ope.data.slates import Layout, SlateLog, Slates, require_constant
+from ope.data.table import Table
+from ope.data.values import is_scalar
+from ope.errors import LogError, SettingError
+from ope.io.scratch import Scratch
+from ope.io.source import Source
+from ope.numerics.arrays import Floats, Mask
+from ope.settings.columns import LogOptions
+from ope.settings.flags import flag_name
+
+KINDS = (
+    "conditional (the item's chance given the slots above), marginal (its chance at that "
+    "position, whatever is above) or joint (the chance of the whole slate)"
+)
+ROUNDING = 1e-3  # of a propensity, relative
+FEWEST_REWARDED = 20  # slates, to tell that their reward is a total
+ROWS_PER_ITEM = 5  # with fewer, an item may keep to one position by chance
+_USUAL = {"position": ("position", "slot"), "slate": ("slate", "slateid")}
+_NOT_TAKEN = ("propensity_of", "action_features", "reward_time", "logger", "action_group")
+# Options that are used up once the slots are read, and what a log of slates shares with its slots.
+_OF_SLOTS = ("slate", "position", "available", "action_table", "since", "until")
+_AS_SLOTS = (
+    *("options", "actions", "first_seen", "action_table"),
+    *("window", "dropped", "dropped_reason", "duplicates"),
+)
+
+
+def is_ranked(options: LogOptions) -> bool:
+    return options.slate is not None or options.position is not None
+
+
+def unnamed_notes(options: LogOptions, columns: Sequence[str]) -> list[str]:
+    """For a log that is read as plain."""
+    if options.propensity_kind is not None:
+        raise SettingError("--propensity-kind is for rankings. Name --slate and --position too.")
+    columns = [each for each in columns if each not in role_columns(options).values()]
+    found = {r: c for c in columns for r, names in _USUAL.items() if "".join(words(c)) in names}
+    flags = " ".join(f"{flag_name(role)} {column}" for role, column in found.items())
+    note = f"Each row counts as a decision of its own. If they are slots of rankings, pass {flags}."
+    return [note] * bool(found)
+
+
+def ranking_options(options: LogOptions) -> LogOptions:
+    """Refuses, before any row is read, what a log of rankings cannot be read with."""
+    for name in (*_NOT_TAKEN, "logger_probabilities", "continuous", "bins"):
+        if getattr(options, name, None):
+            raise SettingError(f"{flag_name(name)} does not work with rankings. Leave it out.")
+    if options.propensity in (None, "estimate"):
+        raise SettingError(
+            "A log of rankings needs the logger's own propensities, and they cannot be estimated. "
+            "Pass --propensity COLUMN, or --propensity uniform if every order was equally likely."
+        )
+    kind = options.propensity_kind
+    if options.slate is None and kind not in (None, "marginal"):
+        raise SettingError(
+            f"{kind.capitalize()} propensities need the other slots of the slate. Name its id "
+            "with --slate. With --position alone they must be marginal."
+        )
+    if options.slate is not None and kind is None and options.propensity != "uniform":
+        raise SettingError(
+            "Say what the propensities are, as a wrong reading would bias every value. Pass "
+            f"--propensity-kind {KINDS}."
+        )
+    kind = kind if options.slate else "marginal"
+    return replace(options, propensity_kind=kind, features=options.features or "none")
+
+
+def open_slates(
+    slots: Log,
+    labelled: Sequence[str],
+    totals: tuple[str, ...],
+    listed: Source | None,
+    as_log: Callable[[Table, LogOptions], Log],
+) -> SlateLog:
+    """Policies may take their items from the `labelled` columns."""
+    options, names = slots.options, slots.schema.names()
+    if slots.dropped and options.slate:
+        raise LogError(
+            f"--drop-invalid would leave slates with slots missing: {slots.dropped_reason}. "
+            "Correct those rows, or leave out their whole slates with --sql."
+        )
+    named = {find_column(each, names, ""): None for each in labelled if is_column(each, names)}
+    if nested := [each for each in named if not is_scalar(slots.schema[each])]:
+        raise LogError(
+            f"{quoted(nested)} holds lists, but each row is one slot. Name a column of one item."
+        )
+    gathering = Gathering(slots, list(named))
+    with ExitStack() as on_failure:
+        source = on_failure.enter_context(closing(gathering.source()))
+        uses: dict[str, Sequence[str | None]] = {
+            "--unit": [options.unit],
+            "--weight": [options.weight],
+            "--by": [each.column for each in slots.factors],
+            "a feature": slots.features,
+        }
+        for use, columns in uses.items():
+            require_constant(slots, gathering.varying, list(filter(None, columns)), use)
+        spent: dict[str, Any] = dict.fromkeys(_OF_SLOTS)
+        own = replace(
+            options,
+            **spent,
+            propensity=1 / len(slots.actions),  # a slate's own are among its lists
+            unit=options.unit or SLATE,
+            features=slots.features or "none",
+            drop_duplicates=False,
+        )
+        plain = as_log(Table(source, own, slots.seed, on_failure.enter_context(Scratch())), own)
+        given = {each.name: getattr(plain, each.name) for each in fields(plain)}
+        log = SlateLog(
+            **given | {name: getattr(slots, name) for name in _AS_SLOTS},
+            slots=slots,
+            positions=gathering.positions,
+            varying=gathering.varying,
+            _top=np.array([int(code) for code in plain.actions], np.int32),
+            _listed=listed,
+        )
+        log = replace(log, layout=_layout(log, totals))
+        on_failure.pop_all()
+    return replace(log, _notes=tuple(_notes(log, totals)))
+
+
+def _layout(log: SlateLog, totals: tuple[str, ...]) -> Layout:
+    options, items, kind = log.options, len(log.actions), log.options.propensity_kind
+    stated = options.propensity == "uniform"
+    summed = {x: by_slot(x) for x in options.outcomes} | {str(options.reward): REWARD}
+    shapes = {column: np.zeros(len(log.positions) + 2) for column in summed}
+    counts = np.zeros((len(log.positions), items))
+    seen = np.zeros((len(log.positions), items), bool)
+    whole = even = disjoint = True
+    uniform = kind in ("conditional", "joint")
+    for slates in log.slates(list(summed.values())):
+        filled = slates.filled
+        gaps = filled & ~np.logical_and.accumulate(filled, axis=1)
+        whole &= not gaps.any()
+        if not stated and kind != "marginal":
+            problem = (
+                f"follows a slot that its slate lacks, and {kind} propensities need every slot "
+                "above. Log whole slates, or leave such slates out with --sql"
+            )
+            log.refuse(slates, gaps, str(options.position), problem)
+            uniform &= _is_uniform(log, slates)
+        np.add.at(counts.reshape(-1), np.nonzero(filled)[1] * items + slates.item[filled], 1.0)
+        if slates.offered is not None:
+            offered = slates.offered & filled[..., None]
+            even &= bool((slates.offered == slates.offered[:, :1]).all())
+            disjoint &= bool(offered.sum(axis=1).max() <= 1)
+            seen |= offered.any(axis=0)
+        for column, own in summed.items():
+            shapes[column] += _shape(slates.spread(own, 0.0), filled)
+    offers = log.slots.has_available
+    seen |= counts > 0
+    separate = bool(seen.sum(axis=0).max() <= 1)
+    if offers and options.slate:
+        separate = disjoint and (whole or separate)
+    separate &= len(log.positions) > 1 and (offers or log.slots.rows >= ROWS_PER_ITEM * items)
+    uniform = stated or (uniform and (offers or not separate))
+    kinds = {"conditional"} if uniform else {str(kind)}
+    if "conditional" in kinds:
+        kinds |= {"joint", *["marginal"] * (separate or (uniform and even))}
+    if not whole or not options.slate:
+        kinds &= {"marginal"}
+    found = [column for column in summed if column in totals or _is_total(shapes[column])]
+    own_items = seen if separate and not offers else None
+    logged = counts.sum(axis=0)
+    even &= not separate
+    rare = logged == 0, int((logged == 1).sum())
+    return Layout(frozenset(kinds), uniform, separate, even, tuple(found), own_items, *rare)
+
+
+def _is_uniform(log: SlateLog, slates: Slates) -> bool:
+    logged = slates.spread(PROPENSITY, 1.0)
+    even = np.where(slates.filled, 1 / slates.choices(len(log.actions), earlier=True), 1.0)
+    if log.options.propensity_kind == "joint":
+        problem = (
+            "differs from its slate's top slot, but a joint propensity is one number for the whole "
+            "slate. If it is the slot's own, pass --propensity-kind conditional or marginal"
+        )
+        differs = ~np.isclose(logged, logged[:, :1], rtol=ROUNDING, atol=0)
+        log.refuse(slates, differs, str(log.options.propensity), problem)
+        logged, even = logged[:, 0], even.prod(axis=1)
+    return bool(np.allclose(logged, even, rtol=ROUNDING, atol=0))
+
+
+def _shape(values: Floats, filled: Mask) -> Floats:
+    """Among slates of several slots: those rewarded, those whose slots differ, and each slot."""
+    several = filled.sum(axis=1) > 1
+    values, filled = np.nan_to_num(values[several]), filled[several]
+    top = values[np.arange(len(values)), filled.argmax(axis=1)]
+    differ = ((values != top[:, None]) & filled).any(axis=1)
+    return np.r_[values.any(axis=1).sum(), differ.sum(), np.count_nonzero(values, axis=0)]
+
+
+def _is_total(shape: Floats) -> bool:
+    """It is the same in all slots, or stands in one of them alone."""
+    rewarded, differ, *slots = shape
+    return bool(rewarded >= FEWEST_REWARDED and (not differ or np.count_nonzero(slots) == 1))
+
+
+def _notes(log: SlateLog, given: tuple[str, ...]) -> list[str]:
+    notes = []
+    if log.options.position is None:
+        notes.append("With no --position, a slate's slots are taken in the order of its rows.")
+    if log.layout.separate:
+        notes.append("Each slot has items of its own, and is taken to be drawn independently.")
+    if guessed := [each for each in log.layout.totals if each not in given]:
+        notes.append(
+            f"{quoted(guessed)} is the same in all slots of a slate, or 0 in all but one position, "
+            "so only its sum over the slots is used. If each row repeats the slate's total, keep "
+            "it in one row with --sql."
+        )
+    return notes
