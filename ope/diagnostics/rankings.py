@@ -29,7 +29,7 @@ FEWEST_SLATES = 30  # effective; an estimator that rests on fewer has no interva
 
 def check_slates(log: SlateLog, surveyed: Survey) -> list[Caveat]:
     """Slots without support are found policy by policy, in the pass."""
-    items = check_log_support(log.slots, replace(survey(log.slots), deficient=0))
+    items = check_log_support(log.slots, survey(log.slots), deficient=0)
     tails = check_tails(log, surveyed, None, learners=False)
     return [*_check_kind(log), *check_units(log), *items, *tails]
 

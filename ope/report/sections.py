@@ -159,7 +159,7 @@ def overview(document: Row, regret: bool = False, lift_interval: bool = True) ->
     notes = [BY_GROUP[lead]] if lead in BY_GROUP else []
     notes += _method_note(document, methods) + _negative_regret(document, rows) * regret
     return Section(
-        lead=f"{what}, over {count(document['replay']['horizon'], 'decision')}:",
+        lead=f"{what}, over {count(document['replay']['horizon'], horizons.decision(document))}:",
         table=Table(head, cells),
         notes=_smoothing_note(document) + notes + [MODEL_ERROR] * (lead == "dm"),
     )
