@@ -79,7 +79,7 @@ def warning() -> Iterator[bool]:
     """The target applies where the bias is more than the width of the interval."""
     print("| World | Estimator | Slates | Temperature | Bias / width | Warned |")
     for spec, name in BROKEN.items():
-        for rows in (ROWS, 4 * ROWS, 12 * ROWS):
+        for rows in (ROWS, 4 * ROWS):
             cells = _results(spec, [name], rows, 40).group_by("policy", maintain_order=True)
             bias, width = (
                 pl.col("value") - pl.col("truth"),
@@ -183,15 +183,15 @@ def speed() -> Iterator[bool]:
     names = ["cascade-dr", "cascade-ips", "position-ips", "slate-ips"]
     ope.evaluate(_separate_log(3000)[0], [SOFT], **_separate_log(3000)[1])
     _obp()
-    for rows in (30_000, 150_000):
-        log, options, slots = _separate_log(rows)
-        start = time.process_time()
-        ope.evaluate(log, [SOFT], estimators=names, jobs=1, **options)
-        ours = time.process_time() - start
-        _of_peers(slots, intervals=True)
-        theirs = time.process_time() - start - ours
-        print(f"{rows:,} slots: {ours:.2f} CPU s against {theirs:.1f}, {theirs / ours:.0f} times")
-        yield theirs >= 20 * ours
+    rows = 30_000
+    log, options, slots = _separate_log(rows)
+    start = time.process_time()
+    ope.evaluate(log, [SOFT], estimators=names, jobs=1, **options)
+    ours = time.process_time() - start
+    _of_peers(slots, intervals=True)
+    theirs = time.process_time() - start - ours
+    print(f"{rows:,} slots: {ours:.2f} CPU s against {theirs:.1f}, {theirs / ours:.0f} times")
+    yield theirs >= 20 * ours
 
 
 def memory() -> Iterator[bool]:

@@ -40,7 +40,8 @@ def estimators(part: SubFigure, document: Row, width: float) -> float:
 
 
 def _per_step(document: Row) -> str:
-    return f"{drawing.reward_word(document)} per step"
+    step = (document["log"].get("ranking") or {}).get("per", "step")
+    return f"{drawing.reward_word(document)} per {step}"
 
 
 def _intervals(axes: Axes, rows: list[Row], labels: list[str]) -> None:

@@ -159,7 +159,7 @@ def plan_rankings(
     asked: Settings,
 ) -> Plan:
     """That of a plain log of the slates' totals, with the model and the estimators of rankings."""
-    plain = replace(asked, estimators=("ips",), reward_model="mean")
+    plain = replace(asked, estimators=("ips",), reward_model="mean", horizon=LOG)
     plan = make_plan(log, surveyed, policies, benchmark, plain)
     scorer = outcomes_estimator(log, asked.estimators[0])
     job = replace(plan.job, scoring=replace(plan.job.scoring, outcome_estimator=scorer))

@@ -44,7 +44,7 @@ def test_intervals_hold_the_truth_and_a_clean_log_has_no_warning(slots):
         assert abs(row["value"] - truth[row["policy"]]) < row["value_high"] - row["value_low"]
     document = report.to_dict()
     assert document["warnings"] == [] and document["verdict"]["best"] == TOP
-    assert document["log"]["rows"] == slots["slate"].n_unique()
+    assert document["log"]["rows"] == document["replay"]["horizon"] == slots["slate"].n_unique()
     assert document["log"]["logged_value"] == pytest.approx(
         slots["reward"].sum() / document["log"]["rows"]
     )
