@@ -176,8 +176,12 @@ def _layout(log: SlateLog, totals: tuple[str, ...]) -> Layout:
     own_items = seen if separate and not offers else None
     logged = counts.sum(axis=0)
     even &= not separate
-    rare = logged == 0, int((logged == 1).sum())
-    return Layout(frozenset(kinds), uniform, separate, even, tuple(found), own_items, *rare)
+    rest = (
+        logged == 0,
+        int((logged == 1).sum()),
+        tuple(x for x in found if shapes[x][0] and not shapes[x][1]),
+    )
+    return Layout(frozenset(kinds), uniform, separate, even, tuple(found), own_items, *rest)
 
 
 def _is_uniform(log: SlateLog, slates: Slates) -> bool:
@@ -215,10 +219,10 @@ def _notes(log: SlateLog, given: tuple[str, ...]) -> list[str]:
         notes.append("With no --position, a slate's slots are taken in the order of its rows.")
     if log.layout.separate:
         notes.append("Each slot has items of its own, and is taken to be drawn independently.")
-    if guessed := [each for each in log.layout.totals if each not in given]:
+    if guessed := [
+        each for each in log.layout.totals if each not in (*given, *log.layout.repeated)
+    ]:
         notes.append(
-            f"{quoted(guessed)} is the same in all slots of a slate, or 0 in all but one position, "
-            "so only its sum over the slots is used. If each row repeats the slate's total, keep "
-            "it in one row with --sql."
+            f"{quoted(guessed)} is 0 in all but one position, so it is read as the slate's total."
         )
     return notes

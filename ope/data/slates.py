@@ -67,6 +67,7 @@ class Layout:
     own_items: Mask | None = None  # positions × items, if they are separate and none are listed
     unlogged: Mask | None = None  # by item
     once: int = 0  # items that were logged just once
+    repeated: tuple[str, ...] = ()  # those of the totals that are the same in all slots of a slate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

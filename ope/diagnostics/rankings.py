@@ -31,7 +31,21 @@ def check_slates(log: SlateLog, surveyed: Survey) -> list[Caveat]:
     """Slots without support are found policy by policy, in the pass."""
     items = check_log_support(log.slots, survey(log.slots), deficient=0)
     tails = check_tails(log, surveyed, None, learners=False)
-    return [*_check_kind(log), *check_units(log), *items, *tails]
+    return [*_check_kind(log), *_check_repeats(log), *check_units(log), *items, *tails]
+
+
+def _check_repeats(log: SlateLog) -> list[Caveat]:
+    message = (
+        "'{}' is the same in all slots of each slate, and is summed over them. If each row repeats "
+        "its slate's total, the values are several times too large. Keep the total in the top "
+        "slot and 0 in the others, with --sql."
+    )
+    return [
+        Caveat("repeated-total", message.format(each), undermines=True)
+        if each == log.options.reward
+        else Caveat("repeated-total", message.format(each), unsettles=each)
+        for each in log.layout.repeated
+    ]
 
 
 def _check_kind(log: SlateLog) -> list[Caveat]:

@@ -29,6 +29,7 @@ GISTS = {
     "out-of-range": "a value lies outside the rewards' range",
     "propensity-mismatch": "the recorded chances of each action do not fit the log",
     "ranking-assumption": "the slots affect each other more than the estimator assumes",
+    "repeated-total": "a slate's total may have been counted once for each slot",
     "repeated-units": "rows that share an id were taken as independent",
     "short-horizon": "exact replay covers little of the log",
     "stalled": "a replay stalled for want of rows",

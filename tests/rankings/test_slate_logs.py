@@ -82,6 +82,11 @@ def test_a_total_is_only_for_the_estimators_that_need_no_more(tmp_path):
         values(totals, propensity="uniform", estimators=["cascade-ips"])
 
 
+def test_a_total_that_every_row_repeats_is_warned_of(slots):
+    repeated = slots.with_columns(pl.col("reward").sum().over("slate"))
+    assert ope.evaluate(repeated, **NAMED).to_dict()["verdict"]["blocked_by"] == ["repeated-total"]
+
+
 def test_position_alone_gives_values_per_slot():
     slots = data.generate("rankings:kind=marginal", 3000)
     options = {"policies": [TOP, SOFT], "position": "position", "estimators": ["position-ips"]}
