@@ -2,27 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from ope.io.dsjson_slots import slot_rows
 from ope.io.events import (
     Event,
-    Features,
     FormatError,
     Item,
-    Vector,
-    as_number,
     encodable,
-    hashed,
     malformed,
     unsupported,
 )
 from ope.io.json_lines import parse_object
+from ope.io.json_values import Record, feature_vector, leaves, number_at, value_at
 from ope.io.vw import SAMPLE_LINES, read_label
 
-Record = dict[str, Any]
 SERVICE_KEYS = {"EventId", "Version", "VWState"}
 NO_FEATURES = SERVICE_KEYS | {"Timestamp", "pdrop"}
 LABEL_KEYS = {
@@ -34,7 +30,7 @@ LABEL_KEYS = {
 def dsjson_events(
     lines: Iterable[tuple[int, str]], path: Path, width: int, notes: list[str]
 ) -> Iterator[Event]:
-    """An event for each decision that was acted on."""
+    """An event for each decision that was acted on, or for each of its slots."""
     records = _decisions(lines, path, notes)
     head = list(islice(records, SAMPLE_LINES))
     # An event that offers neither its first action nor its last does not show how `a` counts.
@@ -42,13 +38,15 @@ def dsjson_events(
     first = next((each for each in shown if each is not None), 1)
     for number, line, record in chain(head, records):
         first = first if (own := _first_place(record)) is None else own
-        if kind := _other_kind(record):
-            raise unsupported(path, number, kind)
+        if "_label_ca" in record:
+            raise unsupported(path, number, "ca")
         try:
-            event = _event(number, record, first, width)
+            rows = [_event(number, record, first, width)]
+            if _has_slots(record):
+                rows = slot_rows(rows[0], record, _example(record), width)
         except (FormatError, RecursionError) as error:
             raise malformed(path, number, line, error) from None
-        yield event
+        yield from rows
 
 
 def _decisions(
@@ -89,10 +87,8 @@ def _example(record: Record) -> Record:
     return inner if isinstance(inner, dict) and "_multi" not in record else record
 
 
-def _other_kind(record: Record) -> str | None:
-    if "_outcomes" in record or "_slots" in record or "_slots" in _example(record):
-        return "slots"
-    return "ca" if "_label_ca" in record else None
+def _has_slots(record: Record) -> bool:
+    return bool(record.get("_outcomes") or record.get("_slots") or _example(record).get("_slots"))
 
 
 def _first_place(record: Record) -> int | None:
@@ -123,27 +119,27 @@ def _is_wrapped(record: Record) -> bool:
 
 def _event(line: int, record: Record, first: int, width: int) -> Event:
     if _is_wrapped(record):
-        context, ranked = _field(record, "c", dict) or {}, _field(record, "a", list) or []
+        context, ranked = value_at(record, "c", dict) or {}, value_at(record, "a", list) or []
     else:
         ranked = record["a"] if _has_ranking(record) else []
         # The ranking and the outcomes, `o`, would give the label away.
         told = {"a", "p", "o"} if ranked or SERVICE_KEYS & record.keys() else set()
         context = {key: record[key] for key in record if key not in NO_FEATURES and key not in told}
-    actions = _field(context, "_multi", list) or []
+    actions = value_at(context, "_multi", list) or []
     if not all(type(id_) is int and 0 <= id_ - first < (len(actions) or 2**32) for id_ in ranked):
         raise FormatError(f"'a' must list places in '_multi', counted from {first}")
     places = [id_ + 1 - first for id_ in ranked]
     pool = sorted(set(_on_offer(places, record))) if places else range(1, len(actions) + 1)
-    dropped = _number(record, "pdrop") or 0.0
+    dropped = number_at(record, "pdrop") or 0.0
     if not 0 <= dropped < 1:
         raise FormatError("'pdrop' must be at least 0 and below 1")
     cells = _outcome(record, actions, from_one=bool(ranked and first))
     cells["weight"] = 1 / (1 - dropped)
-    if time := _field(record, "Timestamp", str):
+    if time := value_at(record, "Timestamp", str):
         cells["time"] = encodable(time)
-    items = [Item(_tag(action), "", tuple(_leaves(action, ""))) for action in actions]
-    features = [_vector(items[id_ - 1].features, width) for id_ in pool] if actions else None
-    shared = _vector(tuple(_leaves(context, "")), width)
+    items = [Item(_tag(action), "", tuple(leaves(action, ""))) for action in actions]
+    features = [feature_vector(items[id_ - 1].features, width) for id_ in pool] if actions else None
+    shared = feature_vector(tuple(leaves(context, "")), width)
     return Event(line, cells, shared, [str(id_) for id_ in pool], features, items)
 
 
@@ -169,8 +165,8 @@ def _outcome(record: Record, actions: list[Any], from_one: bool) -> Record:
         label = own[0]
     return {
         "action": _action(label, from_one),
-        "cost": _number(label, "_label_cost"),
-        "propensity": _number(label, "_label_probability"),
+        "cost": number_at(label, "_label_cost"),
+        "propensity": number_at(label, "_label_probability"),
     }
 
 
@@ -188,7 +184,7 @@ def _label(node: Record) -> Record:
 
 
 def _action(label: Record, from_one: bool) -> int | None:
-    action, index = _field(label, "_label_Action", int), _field(label, "_labelIndex", int)
+    action, index = value_at(label, "_label_Action", int), value_at(label, "_labelIndex", int)
     if index is not None and action not in (None, 0, index + 1, index + from_one):
         raise FormatError("'_label_Action' must be one more than '_labelIndex'")
     action = action if index is None else index + 1
@@ -197,42 +193,6 @@ def _action(label: Record, from_one: bool) -> int | None:
     return action
 
 
-def _field(record: Record, key: str, *types: type) -> Any:
-    value = record.get(key)
-    if value is not None and type(value) not in types:
-        raise FormatError(f"'{key}' cannot be a {type(value).__name__}")
-    return value
-
-
-def _number(record: Record, key: str) -> float | None:
-    value = _field(record, key, int, float)
-    if value is None:
-        return None
-    return as_number(value, f"'{key}' is too large") + 0.0  # −0.0 becomes 0.0
-
-
 def _tag(action: Any) -> str:
     tag = action.get("_tag") if isinstance(action, dict) else None
     return str(tag) if isinstance(tag, str | int) else ""
-
-
-@lru_cache(maxsize=256)  # an item is often the same in event after event
-def _vector(features: Features, width: int) -> Vector:
-    return hashed((feature for feature in features if feature[1]), width)
-
-
-def _leaves(node: Any, name: str) -> Iterator[tuple[str, float]]:
-    """Keys that start with an underscore are not features, except for `_text`."""
-    if isinstance(node, dict):
-        for key, value in node.items():
-            if key == "_text" and isinstance(value, str):
-                yield from ((f"{name}^{word}", 1.0) for word in value.split())
-            elif not key.startswith("_"):
-                yield from _leaves(value, f"{name}^{key}")
-    elif isinstance(node, list):
-        for place, item in enumerate(node):
-            yield from _leaves(item, name if isinstance(item, dict | str) else f"{name}^{place}")
-    elif isinstance(node, str):
-        yield f"{name}={node}", 1.0
-    elif node is not None:
-        yield name, as_number(node, "a feature is too large")

@@ -20,12 +20,10 @@ BATCH_NUMBERS = 2_000_000
 Vector = dict[int, float]  # sparse
 Features = tuple[tuple[str, float], ...]  # by name, before they are hashed
 
-_SLOTS = "it holds several slots, and only single decisions can be evaluated"
-_BY_SLOT = "Export a table with a row for each slot's action, cost and probability."
+_SLOTS = "It needs a file of such events alone, with --input-format vw-adf or none."
 OTHER_KINDS = {
-    "ccb": f"a conditional contextual bandit (CCB) log: {_SLOTS}. {_BY_SLOT}",
-    "slates": f"a slates log: {_SLOTS}. {_BY_SLOT}",
-    "slots": f"a conditional contextual bandit (CCB) or slates log: {_SLOTS}. {_BY_SLOT}",
+    "ccb": f"a conditional contextual bandit (CCB) log. {_SLOTS}",
+    "slates": f"a slates log. {_SLOTS}",
     "ca": "a log of continuous actions (CATS). These are read only as text that starts with such "
     "a line. Or export a table of each action, cost and density, and add --continuous --cost.",
 }
@@ -53,6 +51,7 @@ class Event:
     available: list[str] | None = None
     action_features: list[Vector] | None = None  # in the order of `available`
     items: list[Item] | None = None  # by place, whether on offer or not
+    owner: int | None = None  # the slot whose own list this is, in a slates log
 
 
 def hashed(features: Iterable[tuple[str, float]], width: int) -> Vector:
@@ -125,7 +124,8 @@ class Columns:
     def defaults(self) -> dict[str, Any]:
         """The options that the events so far settle."""
         features = list(compress(self._context, self._used))
-        return self._roles | {"features": features or "none"}
+        kind = {"propensity_kind": "conditional"} if "slate" in self._roles else {}
+        return self._roles | kind | {"features": features or "none"}
 
     def idle(self) -> list[str]:
         """The features that were always 0, and the weight if it was always 1."""
@@ -133,9 +133,10 @@ class Columns:
         return unused + ["weight"] * ("weight" not in self._roles)
 
     def _frame(self, events: list[Event]) -> tuple[pl.DataFrame, Counts]:
+        types = self._types | ({"action": pl.String} if events[0].owner else {})
         columns = [
             pl.Series(name, [event.cells.get(name) for event in events], dtype)
-            for name, dtype in self._types.items()
+            for name, dtype in types.items()
             if any(name in event.cells for event in events)
         ]
         if any(event.available for event in events):
@@ -144,7 +145,7 @@ class Columns:
         if any(any(event.action_features or ()) for event in events):
             columns.append(self._action_features(events))
         for column in columns:
-            if column.name in ("time", "available", "action_features") or (
+            if column.name in ("time", "available", "action_features", "slate", "position") or (
                 column.name == "weight" and (column != 1).any()
             ):
                 self._roles[column.name] = column.name

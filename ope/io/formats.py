@@ -11,6 +11,7 @@ from ope.io.ipc import ARROW_ERRORS
 from ope.io.text import Block, blocks, open_bytes
 from ope.io.vw import NO_CLOCK, OTHER_KIND
 from ope.io.vw_continuous import CONTINUOUS_START
+from ope.io.vw_slots import SLOT_LINE
 from ope.settings.files import FileOptions
 
 HEAD_BYTES = 2**18
@@ -35,7 +36,6 @@ VW_JSON = re.compile(
     r'"_(?:multi"\s*:\s*\[|label_(?i:probability|ca)"'
     r'|label"\s*:\s*(?:"\d+:[-+.\deE]+:[-+.\deE]+"|\{[^{}]*"(?i:probability)"))'
 )
-VW_SLOTS = re.compile(r'"_(?:slots|outcomes)"\s*:\s*\[')
 
 
 def detect(path: Path, options: FileOptions) -> str:
@@ -71,7 +71,7 @@ def detect(path: Path, options: FileOptions) -> str:
 def _first_block(path: Path, options: FileOptions) -> str:
     """Its text, unless it is from a kind of bandit that no reader could make sense of."""
     first = next(blocks(path, replace(options, skip_footer=None), HEAD_BYTES), Block(1, ""))
-    _refuse_other_bandits(first, path)
+    _refuse_other_bandits(first, path, options.input_format)
     return first.text
 
 
@@ -89,6 +89,8 @@ def _text_format(text: str, path: Path) -> str:
         return "dsjson"
     if is_json:
         return "json"
+    if SLOT_LINE.search(text):
+        return "vw-adf"
     if R6_LINE.match(text):
         return "r6"
     return _vw_format(text) or "csv"
@@ -113,9 +115,8 @@ def _is_event(lines: list[str]) -> bool:
     return labels == 1 and all("|" in line for line in lines)
 
 
-def _refuse_other_bandits(block: Block, path: Path) -> None:
-    text = block.text
-    found = OTHER_KIND.search(text) or ('"_multi"' in text and VW_SLOTS.search(text))
-    if found:
-        kind = (found[1] or found[2]) if found.re is OTHER_KIND else "slots"
-        raise unsupported(path, block.line + text.count("\n", 0, found.start()), kind)
+def _refuse_other_bandits(block: Block, path: Path, named: str | None) -> None:
+    found = OTHER_KIND.search(block.text)
+    if found and not (found[1] and named in (None, "vw-adf")):
+        line = block.line + block.text.count("\n", 0, found.start())
+        raise unsupported(path, line, found[1] or found[2])

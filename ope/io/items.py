@@ -5,6 +5,7 @@ unless the lists show that they stand for different items from one event to the 
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +18,7 @@ LABEL_CHARS = 40
 ID_FEATURE = re.compile(r"(?:.*\^)?(?:(?i:id|item|article|action|arm|sku|name)|\w+(?:_id|Id|ID))")
 
 BY_PLACE = "An action is its place in the event's list, counted from 1."
+BY_SLOT = "Each slot has its own list of actions, whose names start with slot1_, slot2_ and so on."
 UNMATCHED = "Nothing tells which items of different events are the same."
 
 Keys = Callable[[list[Item]], Sequence[Hashable]]
@@ -68,16 +70,15 @@ class Catalogue:
         self._actions: set[str] = set()  # of events that have no items
         self._listed: set[bool] = set()  # whether those list the actions on offer
 
-    def watch(self, events: Iterable[Event]) -> Iterator[Event]:
-        for event in events:
-            if event.items:
+    def watch(self, event: Event) -> None:
+        if event.items:
+            if event.owner or event.cells.get("position", 1) == 1:  # a CCB's slots share a list
                 self._see(event.items)
-            else:
-                self._listed.add(bool(event.available))
-                self._actions.update(event.available or ())
-                if event.cells["action"] is not None:
-                    self._actions.add(str(event.cells["action"]))
-            yield event
+        else:
+            self._listed.add(bool(event.available))
+            self._actions.update(event.available or ())
+            if event.cells["action"] is not None:
+                self._actions.add(str(event.cells["action"]))
 
     def _see(self, items: list[Item]) -> None:
         if self._clues is None:
@@ -127,10 +128,12 @@ class Catalogue:
             return []
         return [BY_PLACE] if self._steady or self._best() else [BY_PLACE, UNMATCHED]
 
-    def named(self, events: Iterable[Event]) -> Iterator[Event]:
+    def namer(self) -> Callable[[Event], None]:
+        """What gives an event the names that were learnt."""
         clue, everything = self.clue, sorted(self._actions, key=int)
         labels = clue.labels() if clue else {}
-        for event in events:
+
+        def name(event: Event) -> None:
             if clue:
                 keys = clue.keys(event.items) if event.items else ()
                 names = {str(place + 1): labels.get(key) for place, key in enumerate(keys)}
@@ -138,7 +141,49 @@ class Catalogue:
                 event.available = [names.get(place) or place for place in event.available or ()]
             elif not event.items:
                 event.available = event.available or everything
-            yield event
+
+        return name
+
+
+class Catalogues:
+    """One for the log, or one for each slot where slots have lists of their own."""
+
+    def __init__(self) -> None:
+        self._each: defaultdict[int | None, Catalogue] = defaultdict(Catalogue)
+
+    def watch(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
+            self._each[event.owner].watch(event)
+            yield _with_slot(event)
+
+    @property
+    def settled(self) -> bool:
+        return all(each.settled for each in self._each.values())
+
+    @property
+    def by_item(self) -> bool:
+        return any(each.clue for each in self._each.values())
+
+    def notes(self) -> list[str]:
+        notes = [note for each in self._each.values() for note in each.notes()]
+        if any(self._each):
+            return [BY_SLOT, *(note.replace("the event's", "the slot's") for note in notes)]
+        return notes
+
+    def named(self, events: Iterable[Event]) -> Iterator[Event]:
+        namers = {owner: each.namer() for owner, each in self._each.items()}
+        for event in events:
+            namers[event.owner](event)
+            yield _with_slot(event)
+
+
+def _with_slot(event: Event) -> Event:
+    """Actions of different slots are never the same."""
+    if event.owner:
+        start, action = f"slot{event.owner}_", event.cells["action"]
+        event.cells["action"] = None if action is None else f"{start}{action}"
+        event.available = [start + each for each in event.available or ()]
+    return event
 
 
 def _clues(first: Item) -> list[Clue]:

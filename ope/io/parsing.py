@@ -13,15 +13,17 @@ from ope.io.delimited import Delimited
 from ope.io.dsjson import dsjson_events
 from ope.io.events import Columns, Event
 from ope.io.ipc import read_ipc
-from ope.io.items import Catalogue
+from ope.io.items import Catalogues
 from ope.io.json_lines import read_json
 from ope.io.paths import find_row, with_folders
 from ope.io.settings import DECIMALS, RowTest
+from ope.io.slots import Numbering
 from ope.io.source import Recipe, Source
 from ope.io.staging import stage
 from ope.io.text import blocks
-from ope.io.vw import multi_line_events, single_line_events, vw_columns
+from ope.io.vw import Lines, multi_line_events, single_line_events, vw_columns
 from ope.io.vw_continuous import continuous_columns, continuous_events
+from ope.io.vw_slots import slot_events, starts_with_slots
 from ope.io.yahoo import r6_columns, r6_events
 from ope.numerics.arrays import Counts
 from ope.settings.files import FileOptions
@@ -103,8 +105,12 @@ class Parser:
         width = self.options.hash_width
 
         def read(columns: Columns, through: Callable[[Iterable[Event]], Iterable[Event]]) -> Source:
-            frames = self._frames(lambda x: columns.frames(through(self._events(x, notes))), counts)
-            source = stage(self.name, frames, columns.idle)
+            numbering = Numbering()
+
+            def frames(path: Path) -> Iterator[tuple[pl.DataFrame, Counts]]:
+                return columns.frames(through(numbering.numbered(self._events(path, notes), path)))
+
+            source = stage(self.name, self._frames(frames, counts), columns.idle)
             source.defaults = columns.defaults()
             return source
 
@@ -114,24 +120,26 @@ class Parser:
         notes.append(f"Features are hashed to {width:,} numbers (--hash-width).")
         if self.kind == "vw-ca":
             return read(continuous_columns(width), iter)
-        catalogue = Catalogue()
+        catalogue = Catalogues()
         source = read(vw_columns(width), catalogue.watch)
         notes += catalogue.notes()
         if catalogue.settled:
             return source
         source.close()
-        return read(vw_columns(width, named=catalogue.clue is not None), catalogue.named)
+        return read(vw_columns(width, named=catalogue.by_item), catalogue.named)
 
     def _events(self, path: Path, notes: list[str]) -> Iterator[Event]:
-        lines = (line for block in blocks(path, self.options) for line in block.lines())
+        lines: Lines = (line for block in blocks(path, self.options) for line in block.lines())
         if self.kind == "r6":
             return r6_events(lines, path)
         if self.kind == "vw-ca":
             return continuous_events(lines, path, self.options.hash_width)
         if self.kind == "dsjson":
             return dsjson_events(lines, path, self.options.hash_width, notes)
-        parse = single_line_events if self.kind == "vw" else multi_line_events
-        return parse(lines, path, self.options.hash_width)
+        if self.kind == "vw":
+            return single_line_events(lines, path, self.options.hash_width)
+        slots, lines = starts_with_slots(lines)
+        return (slot_events if slots else multi_line_events)(lines, path, self.options.hash_width)
 
     def _place(self, shown: list[Path], counts: list[int], row: int) -> str | None:
         """Only a message needs a row's line, so its file is read again, as far as that row."""

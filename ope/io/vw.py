@@ -42,6 +42,8 @@ def vw_columns(width: int, named: bool = False) -> Columns:
         "time": pl.String,
         "weight": pl.Float64,
         "target": pl.Int64,
+        "slate": pl.Int64,
+        "position": pl.Int64,
     }
     roles = {"action": "action", "reward": "cost", "cost": True, "propensity": "propensity"}
     return Columns(types, roles, [f"hash_{slot}" for slot in range(width)], width)
@@ -56,16 +58,16 @@ def single_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
     targets = all(_has_target(labels) for labels in sample if any(own[1:] for own in labels))
     for number, line in chain(head, filled):
         try:
-            start, rest = _halves(line)
+            start, rest = halves(line)
             labels = _head(start)[0]
-            event = Event(number, _outcome(labels), hashed(_features(rest), width))
+            event = Event(number, _outcome(labels), hashed(read_features(rest), width))
             if targets and _has_target(labels):
-                event.cells["target"] = _action(labels[0][0])
+                event.cells["target"] = action_number(labels[0][0])
             elif len(labels) > 1:
-                event.available = list(dict.fromkeys(str(_action(own[0])) for own in labels))
+                event.available = list(dict.fromkeys(str(action_number(own[0])) for own in labels))
             for label in labels:
                 if len(label) == 3:
-                    event.cells["action"] = _action(label[0])
+                    event.cells["action"] = action_number(label[0])
         except FormatError as error:
             raise malformed(path, number, line, error) from None
         yield event
@@ -76,7 +78,7 @@ def multi_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
 
     @lru_cache(maxsize=1024)  # an item's line is often the same in event after event
     def described(text: str) -> tuple[Features, Vector]:
-        features = tuple(_features(text))
+        features = tuple(read_features(text))
         return features, hashed(features, width)
 
     for filled, group in groupby(_plain(lines, path), key=lambda item: bool(item[1].strip())):
@@ -88,11 +90,11 @@ def multi_line_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
         for number, line in group:
             event.line = event.line or number
             try:
-                start, rest = _halves(line)
+                start, rest = halves(line)
                 if start.split()[:1] == ["shared"]:
                     if number != event.line:
                         raise FormatError("a blank line must come before a shared line")
-                    event.context = hashed(_features(rest), width)
+                    event.context = hashed(read_features(rest), width)
                     continue
                 (labels, tag), (features, vector) = _head(start), described(rest)
                 items.append(Item(tag, labels[0][0] if labels else "", features))
@@ -115,7 +117,7 @@ def read_label(text: str) -> dict[str, Any]:
     if action is None:
         return {}
     return {
-        "action": _action(action),
+        "action": action_number(action),
         "cost": outcome["cost"],
         "probability": outcome["propensity"],
     }
@@ -128,7 +130,7 @@ def _plain(lines: Lines, path: Path) -> Lines:
         yield number, line
 
 
-def _halves(line: str) -> tuple[str, str]:
+def halves(line: str) -> tuple[str, str]:
     start, bar, rest = line.partition("|")
     if not bar:
         raise FormatError("it has no | before its features")
@@ -153,7 +155,7 @@ def _has_target(labels: Labels) -> bool:
     return len(labels) == 2 and len(labels[0]) == 1 < len(labels[1]) and labels[0][0].isdigit()
 
 
-def _features(text: str) -> Iterator[tuple[str, float]]:
+def read_features(text: str) -> Iterator[tuple[str, float]]:
     """Features with no name are numbered within their namespace."""
     for space in text.split("|"):
         words, unnamed = space.split(), count()
@@ -185,7 +187,7 @@ def _outcome(labels: Labels) -> dict[str, Any]:
     return {"action": None, "cost": cost, "propensity": propensity}
 
 
-def _action(word: str) -> int:
+def action_number(word: str, what: str = "an action") -> int:
     if not (re.fullmatch("[0-9]{1,40}", word) and int(word) < 2**32):
-        raise FormatError(f"'{word}' is not an action's number")
+        raise FormatError(f"'{word}' is not {what}'s number")
     return int(word)

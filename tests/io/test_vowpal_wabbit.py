@@ -229,10 +229,6 @@ def test_dropped_events_weigh_more_for_the_default_policies(write):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        ("ccb shared |u x\nccb action |a p\nccb slot 0:1:0.5 |s\n", "CCB"),
-        ("slates shared 1 |u x\nslates action 0 |a p\nslates slot 0:0.5 |s\n", "slates"),
-        ('{"_outcomes": [{"_a": [0]}], "c": {"_multi": [{}], "_slots": [{}]}}\n', "CCB"),
-        ('{"_multi": [{"_slot_id": 0}], "_slots": [{}]}\n', "slates"),
         ("ca 1.5:0:0.25 | x\n", "continuous"),
     ],
 )
