@@ -82,7 +82,7 @@ def their_rows(kind: str, events: list[str], flags: str) -> list[tuple]:
             ]
             for k, slot in enumerate(lines[1 + len(owners) :], 1):
                 pool = [f"slot{k}_{place + 1}" for place in range(owners.count(k - 1))]
-                label = lines[0].get_slates_cost(), slot.get_slates_probability(0)
+                label = lines[0].get_slates_cost() * (k == 1), slot.get_slates_probability(0)
                 rows.append((number, k, pool[slot.get_slates_action(0)], *label, pool))
     return rows
 

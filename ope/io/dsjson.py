@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,18 @@ from typing import Any
 from ope.io.dsjson_slots import slot_rows
 from ope.io.events import (
     Event,
+    Features,
     FormatError,
     Item,
+    Vector,
+    as_number,
     encodable,
+    hashed,
     malformed,
     unsupported,
 )
 from ope.io.json_lines import parse_object
-from ope.io.json_values import Record, feature_vector, leaves, number_at, value_at
+from ope.io.json_values import Record, number_at, value_at
 from ope.io.vw import SAMPLE_LINES, read_label
 
 SERVICE_KEYS = {"EventId", "Version", "VWState"}
@@ -43,7 +48,7 @@ def dsjson_events(
         try:
             rows = [_event(number, record, first, width)]
             if _has_slots(record):
-                rows = slot_rows(rows[0], record, _example(record), width)
+                rows = slot_rows(rows[0], record, _example(record))
         except (FormatError, RecursionError) as error:
             raise malformed(path, number, line, error) from None
         yield from rows
@@ -137,9 +142,9 @@ def _event(line: int, record: Record, first: int, width: int) -> Event:
     cells["weight"] = 1 / (1 - dropped)
     if time := value_at(record, "Timestamp", str):
         cells["time"] = encodable(time)
-    items = [Item(_tag(action), "", tuple(leaves(action, ""))) for action in actions]
-    features = [feature_vector(items[id_ - 1].features, width) for id_ in pool] if actions else None
-    shared = feature_vector(tuple(leaves(context, "")), width)
+    items = [Item(_tag(action), "", tuple(_leaves(action, ""))) for action in actions]
+    features = [_vector(items[id_ - 1].features, width) for id_ in pool] if actions else None
+    shared = _vector(tuple(_leaves(context, "")), width)
     return Event(line, cells, shared, [str(id_) for id_ in pool], features, items)
 
 
@@ -196,3 +201,25 @@ def _action(label: Record, from_one: bool) -> int | None:
 def _tag(action: Any) -> str:
     tag = action.get("_tag") if isinstance(action, dict) else None
     return str(tag) if isinstance(tag, str | int) else ""
+
+
+@lru_cache(maxsize=256)  # an item is often the same in event after event
+def _vector(features: Features, width: int) -> Vector:
+    return hashed((feature for feature in features if feature[1]), width)
+
+
+def _leaves(node: Any, name: str) -> Iterator[tuple[str, float]]:
+    """Keys that start with an underscore are not features, except for `_text`."""
+    if isinstance(node, dict):
+        for key, value in node.items():
+            if key == "_text" and isinstance(value, str):
+                yield from ((f"{name}^{word}", 1.0) for word in value.split())
+            elif not key.startswith("_"):
+                yield from _leaves(value, f"{name}^{key}")
+    elif isinstance(node, list):
+        for place, item in enumerate(node):
+            yield from _leaves(item, name if isinstance(item, dict | str) else f"{name}^{place}")
+    elif isinstance(node, str):
+        yield f"{name}={node}", 1.0
+    elif node is not None:
+        yield name, as_number(node, "a feature is too large")

@@ -5,19 +5,17 @@ from itertools import zip_longest
 from typing import Any
 
 from ope.io.events import Event, FormatError, as_number
-from ope.io.json_values import Record, feature_vector, leaves, number_at, value_at
+from ope.io.json_values import Record, number_at, value_at
 from ope.io.slots import Slate, Slot
 
 
-def slot_rows(event: Event, record: Record, example: Record, width: int) -> list[Event]:
+def slot_rows(event: Event, record: Record, example: Record) -> list[Event]:
     """The rows of an event that has been read as if it were one decision.
 
     A slot's label is in the same place of `_outcomes`, or in the slot itself. Actions that have a
     `_slot_id` make it a slates event.
     """
-    items = event.items or []
-    vectors = [feature_vector(item.features, width) for item in items]
-    slate = Slate(event, items, vectors, _owners(example.get("_multi") or []))
+    slate = Slate(event, event.items or [], _owners(example.get("_multi") or []))
     slots = _objects(example, "_slots") or _objects(record, "_slots")
     outcomes = _objects(record, "_outcomes")
     if len(outcomes) > len(slots):
@@ -30,11 +28,8 @@ def slot_rows(event: Event, record: Record, example: Record, width: int) -> list
         ]
         if isinstance(label.get("_p"), list) and chances and len(chances) != len(ranked):
             raise FormatError("'_a' and '_p' must be of one length")
-        context = feature_vector(tuple(leaves(own, "")), width)
         included = () if slate.owners else _listed(label, "_inc", int)
-        slate.add(
-            Slot(event.line, context, number_at(label, "_label_cost"), ranked, chances, included)
-        )
+        slate.add(Slot(event.line, number_at(label, "_label_cost"), ranked, chances, included))
     return slate.rows()
 
 

@@ -111,7 +111,7 @@ class Parser:
                 return columns.frames(through(numbering.numbered(self._events(path, notes), path)))
 
             source = stage(self.name, self._frames(frames, counts), columns.idle)
-            source.defaults = columns.defaults()
+            source.defaults, source.totals = columns.defaults(), numbering.totals
             return source
 
         if self.kind == "r6":

@@ -1,7 +1,8 @@
 """An event that fills several slots becomes a row for each.
 
 In a conditional contextual bandit (CCB), the slots draw in turn from one list, never the same item
-twice, and each has a cost. In a slates log, each draws from its own list, and they share one cost.
+twice, and each has a cost. In a slates log, each draws from its own list, and they share one cost,
+which stands in the first row.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ope.errors import LogError
-from ope.io.events import Event, FormatError, Item, Vector
+from ope.io.events import Event, FormatError, Item
 
 SINGLE, CCB, SLATES = "a single decision", "a CCB event", "a slates event"
 
@@ -19,7 +20,6 @@ class Slot:
     """As the file has it. Places count from 0."""
 
     line: int
-    context: Vector
     cost: float | None = None
     ranked: Sequence[int] = ()  # the chosen place first
     chances: Sequence[float | None] = ()  # in the same order
@@ -32,7 +32,6 @@ class Slate:
 
     shared: Event
     items: list[Item] = field(default_factory=list)
-    vectors: list[Vector] = field(default_factory=list)
     owners: list[int] = field(default_factory=list)  # in a slates log, each item's slot
     slots: list[Slot] = field(default_factory=list)
 
@@ -53,15 +52,12 @@ class Slate:
         return [self._row(index, slot) for index, slot in enumerate(self.slots)]
 
     def _row(self, index: int, slot: Slot) -> Event:
-        items, vectors, cost = self.items, self.vectors, slot.cost
+        items, cost = self.items, slot.cost
         if self.owners:
-            own = [place for place, owner in enumerate(self.owners) if owner == index]
-            items, vectors = [items[place] for place in own], [vectors[place] for place in own]
+            items = [item for item, owner in zip(items, self.owners, strict=True) if owner == index]
             cost = self.shared.cells.get("cost")
+            cost = 0.0 if index and cost is not None else cost
         pool = sorted(set(slot.included or range(len(items))) - self._barred(index, slot))
-        context = self.shared.context.copy()
-        for column, value in slot.context.items():
-            context[column] = context.get(column, 0.0) + value
         cells = self.shared.cells | {
             "position": index + 1,
             "action": slot.ranked[0] + 1 if slot.ranked else None,
@@ -72,9 +68,8 @@ class Slate:
             self.shared,
             line=slot.line,
             cells=cells,
-            context=context,
             available=[str(place + 1) for place in pool],
-            action_features=[vectors[place] for place in pool],
+            action_features=None,  # no estimator of rankings takes them
             items=items,
             owner=index + 1 if self.owners else None,
         )
@@ -94,6 +89,10 @@ class Numbering:
     def __init__(self) -> None:
         self._kind: str | None = None
         self._slates = 0
+
+    @property
+    def totals(self) -> tuple[str, ...]:
+        return ("cost",) if self._kind == SLATES else ()
 
     def numbered(self, events: Iterable[Event], path: Path) -> Iterator[Event]:
         for event in events:

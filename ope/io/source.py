@@ -63,6 +63,7 @@ class Source:
         self.rows = rows
         self.schema = plan.collect_schema()  # flat: a struct's fields are named "parent.child"
         self.defaults: dict[str, Any] = {}  # LogOptions that the format settles; the user's win
+        self.totals: tuple[str, ...] = ()  # columns whose first slot holds a whole slate's value
         self.notes: list[str] = []  # what was decided while reading, in plain words
         self.recipe: Recipe | None = None
         self.locator: Callable[[int], str | None] | None = None

@@ -1,12 +1,12 @@
 """Vowpal Wabbit's text formats for several slots: `ccb` and `slates`."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, groupby
 from pathlib import Path
 
-from ope.io.events import Event, Features, FormatError, Item, Vector, as_number, hashed, malformed
+from ope.io.events import Event, Features, FormatError, Item, as_number, hashed, malformed
 from ope.io.slots import Slate, Slot
 from ope.io.vw import NO_CLOCK, Lines, action_number, halves, read_features
 
@@ -21,8 +21,6 @@ FORMS = {
     "slates slot": "action:probability[,action:probability...]",
 }
 
-Describe = Callable[[str], tuple[Features, Vector]]
-
 
 def starts_with_slots(lines: Lines) -> tuple[bool, Lines]:
     """Whether the text is in these formats, and its lines from the first that is not blank."""
@@ -33,12 +31,6 @@ def starts_with_slots(lines: Lines) -> tuple[bool, Lines]:
 
 def slot_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
     """A shared line, a line for each action, then one for each slot, which becomes a row."""
-
-    @lru_cache(maxsize=1024)  # an item's line is often the same in event after event
-    def described(text: str) -> tuple[Features, Vector]:
-        features = tuple(read_features(text))
-        return features, hashed(features, width)
-
     for filled, group in groupby(lines, key=lambda item: bool(item[1].strip())):
         if not filled:
             continue
@@ -47,37 +39,40 @@ def slot_events(lines: Lines, path: Path, width: int) -> Iterator[Event]:
         slate, kind = Slate(Event(number, {})), line.split()[0]
         try:
             for number, line in event:
-                _take(slate, kind, number, line, described)
+                _take(slate, kind, number, line, width)
             rows = slate.rows()
         except FormatError as error:
             raise malformed(path, number, line, error) from None
         yield from rows
 
 
-def _take(slate: Slate, kind: str, number: int, line: str, described: Describe) -> None:
+def _take(slate: Slate, kind: str, number: int, line: str, width: int) -> None:
     start, rest = halves(line)
     words, tag = _head(start)
     form, label = " ".join(words[:2]), words[2:]
     if form not in FORMS or words[0] != kind:
         kind = kind if f"{kind} slot" in FORMS else "ccb or slates"
         raise FormatError(f"it must start with {kind}, and then shared, action or slot")
-    features, vector = described(rest)
     wrong = f"after '{form}' comes {FORMS[form]}"
     if words[1] == "slot":
-        slate.add(_slot(Slot(number, vector), label, kind == "ccb", wrong))
+        slate.add(_slot(Slot(number), label, kind == "ccb", wrong))
     elif len(label) > (kind == "slates") or (form == "slates action" and not label):
         raise FormatError(wrong)
     elif words[1] == "shared":
         if number != slate.shared.line:
             raise FormatError("a blank line must come before a shared line")
-        slate.shared.context = vector
+        slate.shared.context = hashed(read_features(rest), width)
         slate.shared.cells["cost"] = as_number(label[0], wrong) + 0.0 if label else None
     elif slate.slots:
         raise FormatError("actions come before slots; blank lines divide events")
     else:
-        slate.items.append(Item(tag, "", features))
-        slate.vectors.append(vector)
+        slate.items.append(Item(tag, "", _described(rest)))
         slate.owners += (action_number(word, "a slot") for word in label)
+
+
+@lru_cache(maxsize=1024)  # an item's line is often the same in event after event
+def _described(text: str) -> Features:
+    return tuple(read_features(text))
 
 
 def _head(text: str) -> tuple[list[str], str]:

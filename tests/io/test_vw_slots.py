@@ -65,9 +65,7 @@ def slates_json(cost, slots):
 
 
 def check_features(frame):
-    """The action in place i was given the value i, and the shared line 5."""
-    for pool, own in frame["available", "action_features"].rows():
-        assert np.abs(own).sum(axis=1).tolist() == [int(label[-1]) for label in pool]
+    """The shared line was given the value 5."""
     assert (np.abs(frame.select("^hash_.*$").to_numpy()).sum(axis=1) == 5).all()
 
 
@@ -98,9 +96,9 @@ def test_each_slot_of_a_slates_log_has_its_own_actions(read, tmp_path_factory, s
     path.write_text("".join(spell(*event) for event in events))
     frame, _ = read(path)
     assert frame[ROW].rows() == [
-        (number, k, f"slot{k}_{a + 1}", cost, p, [f"slot{k}_{i + 1}" for i in range(size)])
+        (number, k, f"slot{k}_{a + 1}", cost * (k == 1), p, [f"slot{k}_{i + 1}" for i in range(n)])
         for number, (cost, slots) in enumerate(events, 1)
-        for k, (size, a, p) in enumerate(slots, 1)
+        for k, (n, a, p) in enumerate(slots, 1)
     ]
     check_features(frame)
 
@@ -176,11 +174,11 @@ def test_dropped_and_skipped_events_and_the_time(read, write):
     assert frame["time"].is_null().to_list() == [False, False, True, True]
 
 
-def test_a_slot_adds_its_features_and_offers_nothing_that_had_no_chance(read, write):
+def test_a_slot_offers_nothing_that_had_no_chance(read, write):
     slots = "ccb slot 0:0:0.5,1:0.5,2:0 |s x:2\nccb slot 1:0:0.5,2:0.5,0:0 |\n"
     frame, _ = read(write(ccb_text(3, []).strip() + "\n" + slots, "log"))
     assert frame["available"].to_list() == [["1", "2"], ["1", "2", "3"]]
-    assert np.abs(frame.select("^hash_.*$").to_numpy()).sum(axis=1).tolist() == [7, 5]
+    check_features(frame)
 
 
 def test_items_that_change_places_are_the_actions(read, write):
