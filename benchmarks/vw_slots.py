@@ -1,4 +1,4 @@
-"""CCB and slates logs that Vowpal Wabbit played, read by its parser and by ours.
+"""CCB and slates logs that Vowpal Wabbit played, read and scored by its tools and by ours.
 
     python benchmarks/vw_slots.py
 
@@ -12,9 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from estimators.bandits import ips
+from estimators.ccb import first_slot
+from estimators.slates import pseudo_inverse
 from polars.testing import assert_frame_equal
 from vowpalwabbit import CCBLabelType, SlatesLabelType, Workspace
 
+import ope
 from ope.io.opening import open_source
 from ope.settings.columns import LogOptions
 
@@ -93,6 +97,25 @@ def our_rows(path: Path) -> pl.DataFrame:
         return source.collect(source.scan(names))
 
 
+def their_value(kind: str, rows: pl.DataFrame) -> float:
+    """Of the uniform policy: in a CCB's first slot, or over a whole slate."""
+    estimator = (
+        first_slot.Estimator(ips.Estimator()) if kind == "ccb" else pseudo_inverse.Estimator()
+    )
+    slates = rows.group_by("slate").agg("propensity", "cost", 1 / pl.col("available").list.len())
+    for _, logged, costs, target in slates.rows():
+        estimator.add_example(logged, costs if kind == "ccb" else sum(costs), target)
+    return estimator.get()[0] if kind == "ccb" else estimator.get()
+
+
+def our_value(kind: str, path: Path) -> float:
+    options = {"estimators": "pseudo-inverse"}
+    if kind == "ccb":
+        top = "FROM log WHERE position = 1"
+        options = {"estimators": "cascade-ips", "sql": top, "reward": "cost", "cost": True}
+    return ope.evaluate(path, "uniform", jobs=1, **options).to_dict()["results"][0]["value"]
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
@@ -104,7 +127,9 @@ def main() -> None:
                 rows = our_rows(path)
                 theirs = pl.DataFrame(their_rows(kind, events, flags), rows.schema, orient="row")
                 assert_frame_equal(rows, theirs, rel_tol=1e-6)
-                print(f"{kind} {flags or 'text'}: {len(rows):,} slots read alike")
+                values = our_value(kind, path), their_value(kind, theirs)
+                np.testing.assert_allclose(*values, rtol=1e-6)
+                print(f"{kind} {flags or 'text'}: {len(rows):,} slots read alike; values {values}")
 
 
 if __name__ == "__main__":

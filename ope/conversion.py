@@ -41,7 +41,8 @@ def convert(source: Any, output: str | os.PathLike[str], options: LogOptions) ->
         ) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
-            writer.add_key_value_metadata(_metadata(log, names))
+            totals = opened.stated_totals if isinstance(opened, SlateLog) else ()
+            writer.add_key_value_metadata(_metadata(log, names, totals))
         return log.rows
 
 
@@ -113,7 +114,7 @@ def _frames(log: Log, names: dict[str, str]) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame(columns).cast({pl.Categorical: pl.String})
 
 
-def _metadata(log: Log, names: dict[str, str]) -> dict[str, str]:
+def _metadata(log: Log, names: dict[str, str], totals: tuple[str, ...]) -> dict[str, str]:
     options = {name: getattr(log.options, name) for name in OPTIONS}
     options |= {role: names[column] for role, column in role_columns(log.options).items()}
     factors = [Factor(names[column], bins) for column, bins in log.factors]
@@ -135,7 +136,7 @@ def _metadata(log: Log, names: dict[str, str]) -> dict[str, str]:
     if log.duplicates:
         notes.append(f"{log.duplicates:,} duplicate row(s) were dropped in conversion.")
     settled = {name: value for name, value in options.items() if value is not None}
-    return write_metadata(settled, _action_table(log), notes)
+    return write_metadata(settled, _action_table(log), notes, [names[each] for each in totals])
 
 
 def _action_table(log: Log) -> pl.DataFrame | None:

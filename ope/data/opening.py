@@ -15,7 +15,13 @@ from ope.data.labels import spellings
 from ope.data.log import Log
 from ope.data.names import label_test
 from ope.data.roles import is_none, resolve, role_columns
-from ope.data.slate_opening import is_ranked, open_slates, ranking_options, unnamed_notes
+from ope.data.slate_opening import (
+    is_ranked,
+    open_slates,
+    ranking_options,
+    require_whole_slates,
+    unnamed_notes,
+)
 from ope.data.slot_lists import listed_action, one_row_a_slot
 from ope.data.table import Table
 from ope.data.times import span
@@ -43,7 +49,7 @@ def open_log(
     options = LogOptions(**{each.name: getattr(options, each.name) for each in fields(LogOptions)})
     with ExitStack() as on_failure:
         source = on_failure.enter_context(closing(open_source(source, options, is_row)))
-        listed, totals = source if listed_action(source, options) else None, tuple[str, ...]()
+        listed, totals = source if listed_action(source, options) else None, source.totals
         if listed is not None:
             source, options, totals = one_row_a_slot(listed, options, named)
             on_failure.enter_context(closing(source))
@@ -61,6 +67,7 @@ def open_log(
         _check_whole(table, options)
         log = _log(table, options, window, [*source.notes, *notes, *table.notes])
         if is_ranked(options):
+            require_whole_slates(source, log)
             log = open_slates(log, named, totals, listed, partial(_log, window=None, notes=[]))
         on_failure.pop_all()
     return log

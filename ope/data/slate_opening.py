@@ -6,17 +6,19 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ope.data.gathering import PROPENSITY, REWARD, SLATE, Gathering, by_slot
 from ope.data.log import Log
 from ope.data.names import find_column, is_column, quoted, words
 from ope.data.roles import role_columns
+from ope.data.scanning import select
 from ope.data.slates import Layout, SlateLog, Slates, require_constant
 from ope.data.table import Table
-from ope.data.values import is_scalar
+from ope.data.values import cells, is_scalar, labels
 from ope.errors import LogError, SettingError
 from ope.io.scratch import Scratch
-from ope.io.source import Source
+from ope.io.source import RANGE_ROWS, Source
 from ope.numerics.arrays import Floats, Mask
 from ope.settings.columns import LogOptions
 from ope.settings.flags import flag_name
@@ -78,6 +80,22 @@ def ranking_options(options: LogOptions) -> LogOptions:
     return replace(options, propensity_kind=kind, features=options.features or "none")
 
 
+def require_whole_slates(source: Source, slots: Log) -> None:
+    """--drop-invalid may take all of a slate, such as one with no reward yet, but not a part."""
+    column = slots.options.slate
+    if not (slots.dropped and column):
+        return
+    ids = (labels(batch.cells(column)).unique() for batch in slots.batches(columns=[column]))
+    kept = pl.concat(ids).implode()
+    frames = source.stream(select(source, [column]), RANGE_ROWS)
+    given = sum(labels(cells(each, column)).is_in(kept).fill_null(True).sum() for each in frames)
+    if given > slots.rows:
+        raise LogError(
+            f"--drop-invalid would leave slates with slots missing: {slots.dropped_reason}. "
+            "Correct those rows, or leave out their whole slates with --sql."
+        )
+
+
 def open_slates(
     slots: Log,
     labelled: Sequence[str],
@@ -87,11 +105,6 @@ def open_slates(
 ) -> SlateLog:
     """Policies may take their items from the `labelled` columns."""
     options, names = slots.options, slots.schema.names()
-    if slots.dropped and options.slate:
-        raise LogError(
-            f"--drop-invalid would leave slates with slots missing: {slots.dropped_reason}. "
-            "Correct those rows, or leave out their whole slates with --sql."
-        )
     named = {find_column(each, names, ""): None for each in labelled if is_column(each, names)}
     if nested := [each for each in named if not is_scalar(slots.schema[each])]:
         raise LogError(
@@ -124,6 +137,7 @@ def open_slates(
             slots=slots,
             positions=gathering.positions,
             varying=gathering.varying,
+            stated_totals=totals,
             _top=np.array([int(code) for code in plain.actions], np.int32),
             _listed=listed,
         )

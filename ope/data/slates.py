@@ -78,6 +78,7 @@ class SlateLog(Log):
     positions: Floats
     varying: dict[str, int]  # columns that differ within a slate, with the first row that shows it
     layout: Layout = Layout()
+    stated_totals: tuple[str, ...] = ()  # by the source; the layout also has those that look so
     _top: Codes = field(repr=False)  # each of the table's actions among the items
     _listed: Source | None = field(default=None, repr=False)  # that the slots were made from
 

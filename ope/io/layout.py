@@ -17,7 +17,7 @@ from ope.io.ipc import ARROW_ERRORS
 
 KEY = "ope"
 VERSION = 1
-FIELDS = {"options": dict, "notes": list, "action_table": str}
+FIELDS = {"options": dict, "notes": list, "action_table": str, "totals": list}
 OPTIONS = (
     *("action", "reward", "cost", "propensity", "time", "clock", "date_order", "reward_time"),
     *("weight", "available", "unit", "by", "features", "action_features"),
@@ -29,10 +29,15 @@ OPTIONS = (
 
 
 def write_metadata(
-    options: Mapping[str, Any], action_table: pl.DataFrame | None, notes: Sequence[str]
+    options: Mapping[str, Any],
+    action_table: pl.DataFrame | None,
+    notes: Sequence[str],
+    totals: Sequence[str] = (),
 ) -> dict[str, str]:
     """Parquet key-value metadata."""
     content: dict[str, Any] = {"version": VERSION, "options": options, "notes": notes}
+    if totals:
+        content["totals"] = totals
     if action_table is not None:
         sink = pa.BufferOutputStream()
         pq.write_table(action_table.to_arrow(), sink, compression="zstd")
@@ -40,8 +45,10 @@ def write_metadata(
     return {KEY: json.dumps(content)}
 
 
-def read_metadata(stored: Mapping[Path, bytes | None]) -> tuple[dict[str, Any], list[str]]:
-    """The options and notes of some files, which must be converted alike or not at all."""
+def read_metadata(
+    stored: Mapping[Path, bytes | None],
+) -> tuple[dict[str, Any], list[str], tuple[str, ...]]:
+    """The options, notes and totals of some files, which must be converted alike or not at all."""
     contents = {path: _content(path, text) for path, text in stored.items()}
     notes = [str(note) for content in contents.values() for note in content.pop("notes", ())]
     (first, content), *rest = contents.items()
@@ -56,7 +63,7 @@ def read_metadata(stored: Mapping[Path, bytes | None]) -> tuple[dict[str, Any], 
         with reading(first, binascii.Error, *ARROW_ERRORS, *POLARS_ERRORS):
             data = base64.b64decode(content["action_table"].encode(errors="replace"))
             options["action_table"] = pl.DataFrame(pq.ParquetFile(pa.BufferReader(data)).read())
-    return options, notes
+    return options, notes, tuple(map(str, content.get("totals", ())))
 
 
 def _content(path: Path, text: bytes | None) -> dict[str, Any]:

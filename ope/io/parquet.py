@@ -52,7 +52,7 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame) -> Source:
     own = unite((file.flat for file in files), name)
     added = pl.DataFrame([column for column in folders if column.name not in own])
     schema = {**own, **added.schema}
-    defaults, notes = read_metadata({file.path: file.layout for file in files})
+    defaults, notes, totals = read_metadata({file.path: file.layout for file in files})
     if stored := _one_table(files, [column for column in folders.columns if column in own]):
         plan = _scan(list(stamps), stored, added)
         source = Source(name, _as_schema(plan, schema), sum(counts))
@@ -68,7 +68,7 @@ def open_parquet(name: str, paths: list[Path], folders: pl.DataFrame) -> Source:
         source = stage(name, frames, room=0 if sum(counts) > MAX_GROUP_ROWS else None)
     filled = [file.flat for file in files if sum(file.group_rows)]
     source.notes = notes + gaps(filled, [column for column in own if column not in folders])
-    source.defaults = defaults
+    source.defaults, source.totals = defaults, totals
     source.recipe = Recipe(partial(open_parquet, name, list(stamps), folders))
     source.locator = partial(_place, list(stamps), counts) if len(paths) > 1 else None
     return source

@@ -91,7 +91,7 @@ def _view_name(path: Place) -> str:
 
 def _run(name: str, views: dict[str, Any], options: FileOptions, is_row: RowTest | None) -> Source:
     """Each view is some paths, or one object."""
-    sql, notes = str(options.sql), list[str]()
+    sql, notes, parsed = str(options.sql), list[str](), list[Source]()
     with (
         Scratch() as scratch,
         closing(Copies()) as copies,
@@ -110,6 +110,7 @@ def _run(name: str, views: dict[str, Any], options: FileOptions, is_row: RowTest
                         _attach_database(db, view, files.paths)
                 elif files.kind != "parquet" or not _view_in_place(db, view, files):
                     own = open_files(files, options, is_row)
+                    parsed.append(own)
                     _view_of_copy(db, view, own, scratch, sql, is_row)
                     notes += own.notes
                 else:
@@ -125,7 +126,18 @@ def _run(name: str, views: dict[str, Any], options: FileOptions, is_row: RowTest
             relation = db.sql(query)
         result = stage(name, relation_frames(relation, "the query", remedy, notes))
     result.notes[:0] = map(copies.named, notes)
+    for own in parsed:
+        _keep_slates(own, result)
     return result
+
+
+def _keep_slates(parsed: Source, result: Source) -> None:
+    """Rows that were read as slots are still slots, while the query keeps their slate."""
+    if parsed.defaults.get("slate") in result.schema:
+        named = {role: parsed.defaults.get(role) for role in ("slate", "position", "available")}
+        result.defaults = {role: name for role, name in named.items() if name in result.schema}
+        result.defaults["propensity_kind"] = parsed.defaults.get("propensity_kind")
+        result.totals = parsed.totals
 
 
 def _is_database(source: list[Place], options: FileOptions, copies: Copies) -> bool:

@@ -1,12 +1,16 @@
 import json
+from itertools import permutations, product
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ope.errors import LogError
+import ope
+from ope.conversion import convert
+from ope.errors import LogError, SettingError
 from ope.io.items import UNMATCHED
+from ope.settings.columns import LogOptions
 
 quick = settings(max_examples=15, derandomize=True, deadline=None)
 COSTS, CHANCES = st.integers(-3, 3), st.sampled_from([0.25, 0.5, 1])
@@ -210,3 +214,66 @@ def test_a_tag_that_is_new_in_each_event_is_no_item_however_many_slots_see_it(re
 def test_another_format_is_refused_with_the_right_one(read, write, kind):
     with pytest.raises(LogError, match=r"Line 1 .*CCB.*--input-format vw-adf"):
         read(write(GOOD[0], "log"), input_format=kind)
+
+
+def values(source, **options):
+    report = ope.evaluate(source, "uniform", jobs=1, **options).to_dict()
+    return {row["estimator"]: row["value"] for row in report["results"]}
+
+
+def every_ranking(spell):
+    """Action 0 is on top twice as often as 1 or 2. It costs −1 there, and −2 below."""
+    events = (
+        spell(3, [(top, -(top == 0), 0.25 if top else 0.5, []), (low, -2 * (low == 0), 0.5, [])])
+        for top, low in [*permutations(range(3), 2), (0, 1), (0, 2)]
+    )
+    return "".join(events)
+
+
+def every_slate(spell):
+    """Each slot takes action 1 once in four times. It costs −1 in one, and −2 in the other."""
+    draws = product([(2, 0, 0.75)] * 3 + [(2, 1, 0.25)], repeat=2)
+    return "".join(spell(-first[1] - 2 * second[1], [first, second]) for first, second in draws)
+
+
+@pytest.mark.parametrize("spell", [ccb_text, ccb_json])
+def test_a_ccb_log_is_evaluated_by_slate_with_no_options(write, spell):
+    found = values(write(every_ranking(spell) * 20, "log"))
+    assert [found["cascade-ips"], found["slate-ips"]] == pytest.approx([-1 / 3 - 2 / 3] * 2)
+
+
+@pytest.mark.parametrize("spell", [slates_text, slates_json])
+def test_a_slates_log_is_evaluated_by_its_totals(write, spell):
+    found = values(write(every_slate(spell) * 10, "log"))
+    assert found == pytest.approx(dict.fromkeys(["pseudo-inverse", "slate-ips"], -1 / 2 - 2 / 2))
+
+
+def test_a_total_stays_one_when_converted_or_queried_though_few_slates_show_it(write, tmp_path):
+    path, converted = write(every_slate(slates_text), "log"), tmp_path / "log.parquet"
+    convert(path, converted, LogOptions())
+    for source, options in [(path, {}), (converted, {}), (path, {"sql": "FROM log"})]:
+        with pytest.raises(SettingError, match="'cost' is a total"):
+            values(source, estimators="cascade-ips", reward="cost", cost=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("log", "unlabelled", "line"),
+    [
+        (every_ranking(ccb_text), ccb_text(3, []).strip() + "\nccb slot |" * 2 + "\n\n", 5),
+        (every_slate(slates_text), slates_text("", SLATES[1]), 6),
+        (every_slate(slates_json), slates_json(-1, [(2, 0, 1)]).replace('"_p"', '"_q"'), 1),
+    ],
+    ids=["no label", "no cost", "no probability"],
+)
+def test_an_unlabelled_event_is_refused_or_dropped_whole(write, log, unlabelled, line):
+    path = write(unlabelled + log * 10, "log")
+    with pytest.raises(LogError, match=rf"line {line}\b"):
+        values(path)
+    clean = values(write(log * 10, "clean"), estimators="slate-ips")
+    assert values(path, drop_invalid=True, estimators="slate-ips") == pytest.approx(clean)
+
+
+def test_part_of_an_event_is_never_dropped(write):
+    path = write(GOOD[0].replace("0:0:0.5", "") + every_ranking(ccb_text), "log")
+    with pytest.raises(LogError, match="slots missing"):
+        values(path, drop_invalid=True)
