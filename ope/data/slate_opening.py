@@ -143,7 +143,7 @@ def open_slates(
         )
         log = replace(log, layout=_layout(log, totals))
         on_failure.pop_all()
-    return replace(log, _notes=tuple(_notes(log, totals)))
+    return replace(log, _notes=tuple(_notes(log, totals, listed is not None)))
 
 
 def _layout(log: SlateLog, totals: tuple[str, ...]) -> Layout:
@@ -227,10 +227,14 @@ def _is_total(shape: Floats) -> bool:
     return bool(rewarded >= FEWEST_REWARDED and (not differ or np.count_nonzero(slots) == 1))
 
 
-def _notes(log: SlateLog, given: tuple[str, ...]) -> list[str]:
+def _notes(log: SlateLog, given: tuple[str, ...], listed: bool) -> list[str]:
     notes = []
     if log.options.position is None:
         notes.append("With no --position, a slate's slots are taken in the order of its rows.")
+    if log.slots.timed:
+        notes.append("Rankings are not checked for drift, or for rewards that have yet to arrive.")
+    if listed and not log.options.drop_duplicates:
+        notes.append("Rows of lists are not checked for copies; --drop-duplicates removes any.")
     if log.layout.separate:
         notes.append("Each slot has items of its own, and is taken to be drawn independently.")
     if guessed := [

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ope.data.available import split_lists
+from ope.data.hashing import row_hashes
 from ope.data.names import find_column, is_column, split_patterns, usual_columns
 from ope.data.scanning import select
 from ope.data.values import (
@@ -71,7 +72,8 @@ def one_row_a_slot(
     lists += [] if named else [x for x in _alternatives(source, action) if x not in offers]
     totals = tuple(each for each in summed if each not in lists)
     slate, position = (_unused(name, names) for name in ("slate", "position"))
-    slots = _exploded(source, list(dict.fromkeys([action, *lists])), totals, slate, position)
+    lists = list(dict.fromkeys([action, *lists]))
+    slots = _exploded(source, lists, totals, slate, position, bool(options.drop_duplicates))
     return slots, replace(options, slate=slate, position=position), totals
 
 
@@ -105,8 +107,14 @@ def _unused(name: str, names: list[str]) -> str:
 
 
 def _exploded(
-    source: Source, lists: list[str], totals: tuple[str, ...], slate: str, position: str
+    source: Source,
+    lists: list[str],
+    totals: tuple[str, ...],
+    slate: str,
+    position: str,
+    hashed: bool,
 ) -> Source:
+    """`hashed` gives identical rows one id, so that their slots are identical too."""
     lengths: list[Counts] = []
 
     def frames() -> Iterator[pl.DataFrame]:
@@ -117,7 +125,8 @@ def _exploded(
             _require_alike(source, start, {column: own for column, (_, own) in items.items()})
             row = np.repeat(np.arange(len(frame)), sizes)
             place = np.arange(len(row)) - (np.cumsum(sizes) - sizes)[row]
-            columns = {slate: pl.Series(start + row + 1), position: pl.Series(place + 1)}
+            ids = row_hashes(frame)[row] if hashed else start + row + 1
+            columns = {slate: pl.Series(ids), position: pl.Series(place + 1)}
             for column in frame.columns:
                 own = items[column][0] if column in items else cells(frame, column).gather(row)
                 if column in totals:
@@ -130,7 +139,7 @@ def _exploded(
     slots = stage(source.name, frames())
     slots.defaults, slots.notes = source.defaults, source.notes
     slots.locator = partial(_locate, source, np.concatenate(lengths).cumsum())
-    slots.recipe = Recipe(partial(_exploded, source, lists, totals, slate, position))
+    slots.recipe = Recipe(partial(_exploded, source, lists, totals, slate, position, hashed))
     return slots
 
 

@@ -41,12 +41,13 @@ def check_drift(log: Log, survey: Survey, order: str) -> list[Caveat]:
         f"{inside:.4g} between {start:.0%} and {end:.0%} of the way through the log, "
         f"and {outside:.4g} elsewhere. "
     )
-    if order == "time":
+    playable = not log.grouping and (not log.axis or log.options.bins is not None)  # by learners
+    if order == "time" or not playable:
         message += "The values hold for this stretch of time, and may not for the next. "
     else:
         message += "Only a replay in time order shows what that costs a learner: use --order time. "
-    message += "sw-ucb, d-ucb, cd-ucb and kalman-ucb follow a change."
-    return [Caveat("drift", message, undermines=order != "time")]
+    message += "sw-ucb, d-ucb, cd-ucb and kalman-ucb follow a change." * playable
+    return [Caveat("drift", message.rstrip(), undermines=order != "time")]
 
 
 def _clearest(log: Log, survey: Survey, periods: Sums) -> tuple[int, int, float, float] | None:

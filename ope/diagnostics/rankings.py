@@ -7,7 +7,9 @@ import numpy as np
 from ope.data import GROUPS
 from ope.data.slates import SlateLog
 from ope.diagnostics.caveat import Caveat
+from ope.diagnostics.duplicates import check_duplicates
 from ope.diagnostics.propensity import TOLERANCE
+from ope.diagnostics.sharing import glance_at
 from ope.diagnostics.significance import FALSE_ALARMS
 from ope.diagnostics.support import check_log_support
 from ope.diagnostics.tails import check_tails
@@ -31,7 +33,9 @@ def check_slates(log: SlateLog, surveyed: Survey) -> list[Caveat]:
     """Slots without support are found policy by policy, in the pass."""
     items = check_log_support(log.slots, survey(log.slots), deficient=0)
     tails = check_tails(log, surveyed, None, learners=False)
-    return [*_check_kind(log), *_check_repeats(log), *check_units(log), *items, *tails]
+    # Under a slate's id, a copy is refused as a repeated position.
+    copies = [] if log.options.slate else check_duplicates(log.slots, glance_at(log.slots))
+    return [*(copies or _check_kind(log)), *_check_repeats(log), *check_units(log), *items, *tails]
 
 
 def _check_repeats(log: SlateLog) -> list[Caveat]:

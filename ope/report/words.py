@@ -8,6 +8,7 @@ from statistics import median
 from typing import Any
 
 DASH = "-"
+ROUNDING = 1e-12  # an interval narrower than this share of its ends is an exact figure
 # What moves a terminal's cursor, reorders the text around it, or cannot be encoded.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -50,7 +51,11 @@ def style_for(rows: Iterable[Mapping[str, Any]], key: str, digits: int = 3) -> S
     triples = [(row[key], *ends(row, key)) for row in rows]
     sizes = [abs(value) for value, _, _ in triples if value]
     sizes = sizes or [abs(end) for each in triples for end in each if end] or [1.0]
-    widths = [high - low for _, low, high in triples if None not in (low, high) and high > low]
+    widths = [
+        high - low
+        for _, low, high in triples
+        if None not in (low, high) and high - low > ROUNDING * abs(high)
+    ]
     typical = _magnitude(median(sizes))
     if widths:
         if key in ("difference", "relative"):  # one that is near 0 by chance earns no more digits

@@ -222,3 +222,23 @@ def test_open_bandit_by_position_matches_the_other_loggers_click_rate(shared_dat
     assert report.results["estimator"].to_list() == ["position-dr", "position-ips"]
     for low, high in report.results.select("value_low", "value_high").rows():
         assert low < logs["random"]["click"].mean() < high < 4 * low + 0.005
+
+
+def test_copies_among_rows_of_lists_are_dropped(slots):
+    lists = as_lists(slots).with_row_index("event")
+    doubled, options = pl.concat([lists, lists.head(500)]), {"propensity_kind": "conditional"}
+    report = ope.evaluate(doubled, [TOP], drop_duplicates=True, **options).to_dict()
+    assert report["log"]["rows"] == len(lists)
+    assert report["log"]["logged_value"] == pytest.approx(slots["reward"].sum() / len(lists))
+    notes = ope.evaluate(doubled, [TOP], time="event", **options).to_dict()["log"]["notes"]
+    assert sum("not checked" in each for each in notes) == 2
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_copies_among_slots_with_no_slate_are_warned_of(times):
+    rng = np.random.default_rng(0)
+    sizes = {"x": 10**6, "position": 3, "action": 4, "reward": 2}
+    frame = pl.DataFrame({name: rng.integers(size, size=1000) for name, size in sizes.items()})
+    options = {"position": "position", "propensity": "uniform"}
+    report = ope.evaluate(pl.concat([frame] * times), ["uniform"], **options).to_dict()
+    assert ("duplicate-rows" in [each["code"] for each in report["warnings"]]) == (times > 1)
