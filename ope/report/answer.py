@@ -43,7 +43,18 @@ GISTS = {
 def in_words(answer: Row) -> str:
     """The verdict, and then what the leader would have earned against the logged policy."""
     assumed = (answer["log"].get("ranking") or {}).get("assumption")
-    return " ".join(filter(None, [verdict(answer), _earnings(answer), assumed]))
+    return " ".join(filter(None, [verdict(answer), _earnings(answer), assumed, _blur(answer)]))
+
+
+def _blur(answer: Row) -> str:
+    """Beside a jump in the reward, the smoothed policies may rank otherwise than the exact ones."""
+    widest = max((each.get("bandwidth") or 0 for each in answer["policies"]), default=0)
+    if not widest or _blockers(answer):
+        return ""
+    return (
+        f"This is for actions smoothed by up to ±{widest:g}; if the reward jumps that near a "
+        "target, the exact action may fare otherwise."
+    )
 
 
 def verdict(answer: Row) -> str:
@@ -104,7 +115,7 @@ def _side(figure: float) -> str:
 
 def _against_logged(answer: Row, lift: Row, verb: str = "") -> str:
     key, row, style = _shown(answer, lift)
-    unit, each = ("%", "") if key == "relative" else ("", " per decision")
+    unit, each = ("%", "") if key == "relative" else ("", f" per {horizons.decision(answer)}")
 
     def size(figure: float) -> str:
         return style(abs(figure)) + unit

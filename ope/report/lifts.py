@@ -106,7 +106,7 @@ def _who(rows: list[Row]) -> str:
 
 
 def outcomes(answer: Row, rows: list[Row]) -> Section:
-    lead = f"{_who(rows)} against the logged value, per decision{over(answer)}."
+    lead = f"{_who(rows)} against the logged value, per {horizons.decision(answer)}{over(answer)}."
     table = _by_outcome(answer, rows, "logged", "logged_value")
     return Section("Outcomes", lead, table=table, notes=_missing(answer))
 
@@ -118,7 +118,7 @@ def against_reference(answer: Row) -> Section | None:
     rows = [row for row in answer["effects"] if row["segment"] is None]
     reference = rows[0]["against"]
     name = "the logged value" if reference == "logged" else reference
-    lead = f"{_who(rows)} against {name}, per decision{over(answer)}."
+    lead = f"{_who(rows)} against {name}, per {horizons.decision(answer)}{over(answer)}."
     table = _by_outcome(answer, rows, reference, "reference_value")
     return Section("Lifts", lead, table=table, notes=_missing(answer))
 
@@ -168,12 +168,13 @@ def _listed(answer: Row, rows: list[Row], one_line: bool) -> Table:
         figures = [value(row["value"]), *lift_cells(row, "difference", lift), *[share] * shares]
         row["cells"] = [*figures, row["mark"]]
     head = ["value", "lift", interval_head(answer), *["in %"] * shares, ""]
+    unit = "slate" if horizons.decision(answer) == "slate" else "row"
     if one_line:
         cells = [[row["segment"], f"{row['rows']:,}", *row["cells"]] for row in rows]
-        return Table(["segment", "rows", *head], cells)
+        return Table(["segment", f"{unit}s", *head], cells)
     cells = []
     for segment, own in grouped(rows, "segment").items():
-        size, reference = count(own[0]["rows"], "row"), value(own[0]["reference_value"])
+        size, reference = count(own[0]["rows"], unit), value(own[0]["reference_value"])
         cells.append([f"{segment} ({size}, {own[0]['against']} {reference})"])
         cells += [[row["policy"], *row["cells"]] for row in own]
     return Table(["policy", *head], cells)

@@ -279,3 +279,15 @@ def test_bins_have_distinct_labels_and_hold_the_ends(low, span, bins):
     axis = Axis(low, low + span, bins)
     assert len(set(axis.labels)) == bins
     assert axis.bin_of(np.array([axis.low, axis.high])).tolist() == [0, bins - 1]
+
+
+def test_the_answer_says_that_it_is_of_smoothed_policies():
+    report = ope.evaluate(LOG, ["fixed:action=20"], **OPTIONS, bandwidth=3)
+    assert "smoothed by up to ±3;" in " ".join(repr(report).split("\n\n")[0].split())
+
+
+def test_drift_suggests_no_learner_that_would_be_refused():
+    log = LOG.with_row_index("at").with_columns(pl.col("reward") + 100 * (pl.col("at") > 3000))
+    found = run(log, ["uniform"], time="at")["warnings"]
+    (message,) = [each["message"] for each in found if each["code"] == "drift"]
+    assert "ucb" not in message

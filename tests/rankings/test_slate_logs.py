@@ -242,3 +242,9 @@ def test_copies_among_slots_with_no_slate_are_warned_of(times):
     options = {"position": "position", "propensity": "uniform"}
     report = ope.evaluate(pl.concat([frame] * times), ["uniform"], **options).to_dict()
     assert ("duplicate-rows" in [each["code"] for each in report["warnings"]]) == (times > 1)
+
+
+def test_outcomes_and_segments_are_counted_in_slates(slots):
+    frame = slots.with_columns(side=pl.col("x0") > 0)
+    text = repr(ope.evaluate(frame, [TOP, SOFT], outcomes=["spend"], by="side", **NAMED))
+    assert "logged value, per slate." in text and " slates, logged " in text

@@ -80,3 +80,8 @@ def test_a_warning_that_policies_share_is_given_once():
     warnings = [{"code": "stalled", "policy": name, "message": "Why."} for name in "ab"]
     merged = sections.warnings({"warnings": warnings, "policies": list("abc")})
     assert merged == [("stalled, for a, b", "Why.")]
+
+
+def test_an_interval_that_is_only_rounding_error_adds_no_digits():
+    row = {"value": 9.0, "value_low": 9.0 - 1e-14, "value_high": 9.0 + 1e-14}
+    assert style_for([row], "value")(9.0) == "9.00"
