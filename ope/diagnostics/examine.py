@@ -78,8 +78,7 @@ def examine(
     weighable = not (dependent or misread or log.axis)
     log, suspects = _screen(log, weighable, [each.column for each in clustered], pooling)
     coarse = (view := log.by_group(), survey(view) if log.grouping else surveyed)
-    # A logger that does not explore shows each action in its own contexts, which is no drift.
-    steady = supported_rows(log, surveyed) if pooling else coarse
+    steady = pooling.through_time(log, surveyed) if pooling else coarse
     late, drift = _over_time(*steady, order, ADAPTIVE in settings.estimators, bool(clustered))
     if drift and settings.extrapolate:
         message = (

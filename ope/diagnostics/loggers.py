@@ -18,7 +18,7 @@ from ope.errors import SettingError
 from ope.estimators import ADAPTIVE
 from ope.models.deficiency import CERTAIN, Deficiency
 from ope.models.mixture import Census, Mixture, find_chances
-from ope.models.survey import survey
+from ope.models.survey import Survey, survey
 from ope.numerics.arrays import Mask
 from ope.runs.plan import order_for
 from ope.settings.run import Settings
@@ -87,6 +87,16 @@ class Pooling:
         if self.mixture is not None:
             log = log.with_propensity(self.mixture, False, self.mixture.columns)
         return log.pooled(self.pool, self.note)
+
+    def through_time(self, log: Log, surveyed: Survey) -> tuple[Log, Survey]:
+        """The view in which to look for drift. Loggers side by side act as one, their mixture.
+
+        One that does not explore shows each action in its own contexts, which is no drift.
+        """
+        if self.mixture is not None and self.pool.interleaved:
+            log = self.applied(log)
+            surveyed = survey(log)
+        return supported_rows(log, surveyed)
 
     def without_gaps(self, log: Log) -> Log | None:
         """A view in which every action had a chance, if pooling gives one that is long enough."""

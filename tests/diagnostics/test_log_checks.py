@@ -10,12 +10,14 @@ import ope_datasets as data
 from ope.data import open_log
 from ope.diagnostics.balance import Balance
 from ope.diagnostics.drift import check_drift
+from ope.diagnostics.examine import examine
 from ope.diagnostics.features import screen_features
 from ope.diagnostics.propensity import check_propensities
 from ope.diagnostics.tails import check_tails
 from ope.diagnostics.units import check_units
 from ope.models.survey import survey
 from ope.settings.columns import LogOptions
+from ope.settings.run import Settings
 
 ROW, REWARD, P = pl.int_range(pl.len()), pl.col("reward"), pl.col("propensity")
 
@@ -155,8 +157,19 @@ def test_a_placement_with_its_own_actions_is_a_feature():
     assert not caveats(log, available="available")
 
 
-@pytest.mark.parametrize("logger", data.LOGGERS)
-@pytest.mark.parametrize("world", ["drifting", "drifting:gradual=true", "drifting:switches=11"])
+DRIFTING = ["drifting", "drifting:gradual=true", "drifting:switches=11"]
+
+
+@pytest.mark.parametrize("world", [*DRIFTING, "logistic"])
+def test_drift_under_several_loggers(world):
+    options = LogOptions(logger="logger", logger_probabilities="p_*")
+    with open_log(data.generate(world, 8000, "several"), options) as log:
+        found = examine(log, Settings(), learners=False).caveats
+    assert [each.code for each in found] == ["drift"] * (world in DRIFTING)
+
+
+@pytest.mark.parametrize("logger", [each for each in data.LOGGERS if each != "several"])
+@pytest.mark.parametrize("world", DRIFTING)
 def test_drift(world, logger):
     log = data.generate(world, 8000, logger)
     in_time, shuffled = caveats(log), caveats(log, order="shuffle")
