@@ -12,15 +12,20 @@ from ope.errors import LimitError, LogError, OpeError, PolicyError, SettingError
 
 if TYPE_CHECKING:
     from ope.comparison import compare as compare
+    from ope.conversion import convert as convert
     from ope.evaluate import evaluate as evaluate
+    from ope.inspection import inspect as inspect
     from ope.learn import learn as learn
     from ope.learned import LearnedPolicy as LearnedPolicy
+    from ope.learned import apply as apply
     from ope.learned import load_policy as load_policy
     from ope.planning import plan as plan
     from ope.policies import *  # noqa: F403
     from ope.report.comparisons import Comparison as Comparison
+    from ope.report.inspections import Inspection as Inspection
     from ope.report.plans import Plan as Plan
     from ope.report.report import Report as Report
+    from ope.report.report import load_report as load_report
     from ope.tuning import tune as tune
 
 # Loaded on first use, so that the command line starts without numba, polars or scikit-learn.
@@ -29,7 +34,11 @@ _HOMES = {
     "tune": "ope.tuning",
     "plan": "ope.planning",
     "compare": "ope.comparison",
+    "inspect": "ope.inspection",
+    "convert": "ope.conversion",
+    "Inspection": "ope.report.inspections",
     "learn": "ope.learn",
+    "apply": "ope.learned",
     **dict.fromkeys(["LearnedPolicy", "load_policy"], "ope.learned"),
     "Plan": "ope.report.plans",
     "Comparison": "ope.report.comparisons",

@@ -2,7 +2,7 @@
 
 import os
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Unpack
 
 from ope.data.fingerprint import Fingerprint, Overlap
 from ope.decisions.changes import Reading, change
@@ -11,6 +11,7 @@ from ope.report.comparisons import Comparison
 from ope.report.document import SCHEMA_VERSION, Document, plain
 from ope.report.report import Report, load_report
 from ope.report.words import ends
+from ope.settings.keywords import CompareKeywords, spelled_out
 from ope.settings.run import Settings
 from ope.stores import locate
 
@@ -20,7 +21,8 @@ Pair = tuple[Document, Document]
 Saved = Report | str | os.PathLike[str]
 
 
-def compare(old: Saved, new: Saved, **options: Any) -> Comparison:
+@spelled_out
+def compare(old: Saved, new: Saved, **options: Unpack[CompareKeywords]) -> Comparison:
     """Say what moved from one report to another, and whether by more than noise.
 
     Each is a `Report`, or the path of one saved as JSON. The options are `confidence`, which is

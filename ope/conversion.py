@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -13,23 +13,32 @@ from ope.data.action_table import action_rows
 from ope.data.breakdown import Factor, spell_factors
 from ope.data.log import Log
 from ope.data.opening import open_log
-from ope.data.roles import is_none, role_columns
+from ope.data.roles import role_columns
 from ope.data.slate_opening import is_ranked
 from ope.data.slates import SlateLog
 from ope.io.atomic import check_output, replacing
 from ope.io.layout import OPTIONS, write_metadata
 from ope.io.paths import input_paths
+from ope.report.outputs import inputs_of
 from ope.settings.columns import LogOptions
+from ope.settings.keywords import LogKeywords, spelled_out
+from ope.settings.run import Settings
 
 # These take the name of their role. The columns of --unit and --by keep their own.
 RENAMED = ("action", "reward", "propensity", "time", "reward_time", "weight", "available")
 SAMPLE_ROWS = 4000
 
 
-def convert(source: Any, output: str | os.PathLike[str], options: LogOptions) -> int:
-    """Write the log's valid rows, in their order, and return how many there are."""
-    side = None if is_none(options.action_table) else options.action_table
-    check_output(output, (".parquet",), input_paths(source) + input_paths(side))
+@spelled_out
+def convert(source: Any, output: str | os.PathLike[str], **options: Unpack[LogKeywords]) -> int:
+    """Write any log as one Parquet file that needs no options, and return how many rows it has."""
+    source, settings = Settings.of(source, options)
+    check_output(output, (".parquet",), inputs_of(source, settings))
+    return write_converted(source, output, settings)
+
+
+def write_converted(source: Any, output: str | os.PathLike[str], options: LogOptions) -> int:
+    """The valid rows, in their order."""
     with _open(source, options) as opened, replacing(output) as draft:
         log = _as_written(opened)
         log.encoding  # noqa: B018  (every feature is checked before anything is written)

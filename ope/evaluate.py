@@ -1,8 +1,7 @@
 """The pipeline: read, examine, plan, run, decide, report."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Unpack
 
 from ope.data import open_log
 from ope.data.slates import SlateLog
@@ -26,14 +25,19 @@ from ope.runs.passes import run_passes
 from ope.runs.plan import make_plan, plan_rankings
 from ope.runs.request import Request
 from ope.runs.workers import Threads, workers_for
+from ope.settings.keywords import EvaluateKeywords, spelled_out
 
 
-def evaluate(source: Any = None, policies: Sequence[Any] | None = None, **options: Any) -> Report:
+@spelled_out
+def evaluate(
+    source: Any = None, policies: Any = None, **options: Unpack[EvaluateKeywords]
+) -> Report:
     """Say what each policy would have earned on a log, its regret, and how far to trust that.
 
     `source` is a path, glob or list of paths, a polars or pandas frame, an Arrow table or a
-    DuckDB relation. A policy is a spec such as "linucb:alpha=0.5", or an object. Every flag of
-    `ope evaluate` is a keyword, with underscores. Bad input raises an `OpeError`.
+    DuckDB relation. `policies` is a list, or a dict by label, of specs such as "linucb:alpha=0.5",
+    objects, models, or arrays of rows × actions. Every flag of `ope evaluate` is a keyword, with
+    underscores. Bad input raises an `OpeError`.
     """
     request = Request.of(source, {"policies": policies, **options})
     settings = request.settings

@@ -1,6 +1,6 @@
 """What was read from a log, and whether it can answer anything."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from ope.data import open_log
 from ope.data.slates import SlateLog
@@ -8,10 +8,18 @@ from ope.diagnostics.examine import examine
 from ope.diagnostics.rankings import inspection_answer
 from ope.replay.horizon import beyond_replay, choose_horizon, require_clock, steps_asked
 from ope.report.document import SCHEMA_VERSION, Document, describe_warnings, plain
+from ope.report.inspections import Inspection
 from ope.report.loggers import describe_loggers
 from ope.report.provenance import describe_log, describe_support
 from ope.runs.ranking_choices import possible
+from ope.settings.keywords import InspectKeywords, spelled_out
 from ope.settings.run import Settings
+
+
+@spelled_out
+def inspect(source: Any = None, **options: Unpack[InspectKeywords]) -> Inspection:
+    """Say how a log was understood, and whether it can answer anything. No policy is run."""
+    return Inspection(inspect_log(source, **options))
 
 
 def inspect_log(source: Any, **options: Any) -> Document:

@@ -3,7 +3,7 @@
 import os
 from contextlib import ExitStack
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, Unpack
 
 import msgspec
 
@@ -35,13 +35,16 @@ from ope.runs.ranking_choices import require_plain
 from ope.runs.request import Request
 from ope.runs.workers import Threads, workers_for
 from ope.settings.flags import flag_name
+from ope.settings.given import Predicted
+from ope.settings.keywords import LearnKeywords, spelled_out
 from ope.settings.learning import NOT_FOR_LEARNING, LearnSettings
 from ope.stores import Place, locate
 
 LEARNED = "learned"
 
 
-def learn(source: Any = None, model: Any = None, **options: Any) -> LearnedPolicy:
+@spelled_out
+def learn(source: Any = None, model: Any = None, **options: Unpack[LearnKeywords]) -> LearnedPolicy:
     """Learn which action to take for which row, and say what that earns on rows it never saw.
 
     `model` is "auto", "tree:depth=2", "linear", "gbm", "forest" or a learner such as "linucb". The
@@ -118,6 +121,11 @@ def _request(source: Any, settings: LearnSettings) -> Request:
     for each in fields(settings):
         if each.name in NOT_FOR_LEARNING and getattr(settings, each.name) != each.default:
             raise SettingError(f"ope learn takes no {flag_name(each.name)}. Leave it out.")
+    if isinstance(settings.reward_model, Predicted):
+        raise SettingError(
+            "ope learn fits its own reward model, as an array may have seen the held-out rows. "
+            "Name one, such as linear."
+        )
     request = Request.checked(source, settings, settings.policies)
     for policy in request.policies:
         if policy.title in (LEARNED, CONSTANT):
@@ -143,7 +151,7 @@ def _report(
     horizon = log.rows if settings.horizon in (None, "log") else settings.horizon
     request = replace(
         request,
-        settings=replace(settings, candidate=candidate, horizon=horizon),
+        settings=replace(request.settings, candidate=candidate, horizon=horizon),
         policies=[learned, baseline, *request.policies],
         benchmark=baseline,
     )

@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Unpack
 
 import polars as pl
 
@@ -22,6 +22,7 @@ from ope.policies.saved.sql import to_sql
 from ope.report.outputs import files_read
 from ope.report.report import Report
 from ope.report.saved import fault_of
+from ope.settings.keywords import ApplyKeywords, spelled_out
 from ope.settings.learning import ApplySettings
 from ope.stores import Place, locate
 
@@ -51,7 +52,8 @@ class LearnedPolicy(InMemory):
         own = [column for each in self.content.action_features for column in each.columns]
         return [each.column for each in self.content.features] + own
 
-    def apply(self, rows: Any = None, **options: Any) -> Any:
+    @spelled_out
+    def apply(self, rows: Any = None, **options: Unpack[ApplyKeywords]) -> Any:
         """The rows, with `action` and `propensity` added: pandas for pandas, and else polars.
 
         `rows` is any source of `evaluate`. The flags of `ope apply` are keywords, such as
@@ -67,7 +69,10 @@ class LearnedPolicy(InMemory):
             return rows.assign(**{name: whole[name].to_numpy() for name in application.names})
         return whole
 
-    def apply_to_file(self, rows: Any, output: str | os.PathLike[str], **options: Any) -> Applied:
+    @spelled_out
+    def apply_to_file(
+        self, rows: Any, output: str | os.PathLike[str], **options: Unpack[ApplyKeywords]
+    ) -> Applied:
         """Write a .parquet, .csv, .tsv or .jsonl file, and say what was chosen and spent."""
         settings = _settings(options)
         check_output(output, SUFFIXES, [*self._inputs, *files_read(rows, settings.sql)])
@@ -119,7 +124,21 @@ def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
     return LearnedPolicy(content)
 
 
-def _settings(options: dict[str, Any]) -> ApplySettings:
+@spelled_out
+def apply(
+    policy: Any, rows: Any = None, output: Any = None, **options: Unpack[ApplyKeywords]
+) -> Any:
+    """`LearnedPolicy.apply`, of a policy or its file; with an `output`, `apply_to_file`."""
+    if not isinstance(policy, LearnedPolicy):
+        policy = replace(load_policy(policy), _inputs=[locate(policy).absolute()])
+    return (
+        policy.apply(rows, **options)
+        if output is None
+        else policy.apply_to_file(rows, output, **options)
+    )
+
+
+def _settings(options: Mapping[str, Any]) -> ApplySettings:
     known = [each.name for each in fields(ApplySettings)]
     for key in options.keys() - known:
         raise SettingError(f"apply has no option '{key}'.{suggestion(key, known)}")

@@ -1,8 +1,7 @@
 """How much traffic it takes to detect a lift, judged from a log."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
-from typing import Any
+from typing import Any, Unpack
 
 from ope.data import open_log
 from ope.decisions.labels import LOGGED
@@ -24,11 +23,13 @@ from ope.runs.ranking_choices import require_plain
 from ope.runs.request import Request
 from ope.runs.workers import workers_for
 from ope.settings.flags import flag_name
+from ope.settings.keywords import PlanKeywords, spelled_out
 from ope.settings.planning import PLAN_FLAGS, PlanSettings
 from ope.settings.run import INCIDENTAL
 
 
-def plan(source: Any = None, policies: Sequence[Any] | None = None, **options: Any) -> Plan:
+@spelled_out
+def plan(source: Any = None, policies: Any = None, **options: Unpack[PlanKeywords]) -> Plan:
     """Say how many rows and days `evaluate` needs to detect a `lift`, such as "2%" or 0.01.
 
     It does so with the chance `power`, under the logger as it is and under each share in `explore`

@@ -1,9 +1,9 @@
 """Choose parameters on one half of the log, and report them on the other."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from ope.data import open_log
 from ope.decisions.sensitivity import require_fixed_policy, require_propensities
@@ -24,18 +24,21 @@ from ope.runs.ranking_choices import require_plain
 from ope.runs.request import Request
 from ope.runs.splits import halves
 from ope.runs.workers import workers_for
+from ope.settings.given import Labelled
 from ope.settings.horizon import EXACT
+from ope.settings.keywords import EvaluateKeywords, spelled_out
 from ope.settings.run import Settings
 
 
-def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: Any) -> Report:
+@spelled_out
+def tune(source: Any = None, policies: Any = None, **options: Unpack[EvaluateKeywords]) -> Report:
     """Find the best point of each grid, such as "ucb:c=0.1|0.5|1". Options are `evaluate`'s.
 
     All points run in one pass over half of the log. Each grid's winner is then evaluated afresh
     on the other half, so its figures are not flattered by having been chosen.
     """
     source, settings = Settings.of(source, {"policies": policies, **options})
-    grids = [expand(each) if isinstance(each, str) else [each] for each in settings.policies]
+    grids = [_points(each) for each in settings.policies]
     if all(len(grid) == 1 for grid in grids):
         raise SettingError("There is nothing to tune. Give a grid: --policy 'ucb:c=0.1|0.5|1'")
     points = _distinct(point for grid in grids for point in grid)
@@ -83,7 +86,12 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
             winner = max(own, key=merit.__getitem__)
             winners.append(own[winner])
             rows += [
-                {"grid": given, "policy": entry.title, "value": value, "chosen": entry is winner}
+                {
+                    "grid": given.label if isinstance(given, Labelled) else given,
+                    "policy": entry.title,
+                    "value": value,
+                    "chosen": entry is winner,
+                }
                 for entry, value in values.items()
                 if len(grid) > 1
             ]
@@ -95,6 +103,13 @@ def tune(source: Any = None, policies: Sequence[Any] | None = None, **options: A
     )
     document |= {"tuning": plain(rows), "command": command_for("tune", source, settings)}
     return deliver(Report(document, inputs), settings)
+
+
+def _points(policy: Any) -> list[Any]:
+    """Those of a grid go by their parameters, even where the grid has a label."""
+    given = policy.given if isinstance(policy, Labelled) else policy
+    points = expand(given) if isinstance(given, str) else []
+    return list(points) if len(points) > 1 else [policy]
 
 
 def _distinct(policies: Iterable[Any]) -> list[Any]:

@@ -73,8 +73,8 @@ def inspect(logs: Logs = None, **given: Any) -> None:
         raise SettingError(f"--format must be table or json for ope inspect, not {asked!r}.")
     from ope.inspection import inspect_log
     from ope.report.formats import json_text
+    from ope.report.inspections import inspection_text
     from ope.report.outputs import aside, notes_section
-    from ope_cli.views import inspection_text
 
     with working():
         document = inspect_log(source, **keywords(settings))
@@ -95,12 +95,8 @@ def convert(
 ) -> None:
     """Write any log as one Parquet file that needs no flags."""
     source, settings = settle(logs, given)
-    from ope.conversion import convert as write
-    from ope.report.outputs import inputs_of
-
-    check_output(output, (".parquet",), inputs_of(source, settings))
     with working():
-        rows = write(source, output, settings)
+        rows = ope.convert(source, output, **vars(settings))
     emit(f"Wrote {count(rows, 'row')} to {printable(output)}.\n")
 
 

@@ -1,48 +1,10 @@
 """The text of the commands whose result is not a report."""
 
-from itertools import groupby
-
-from ope.errors import listing
 from ope.report import answer, horizons, sections
 from ope.report.outline import Section, Table
 from ope.report.sections import Row
 from ope.report.terminal import as_text, warning_section
 from ope.report.words import count, estimate, style_for
-
-LISTED_ALIKE = 3
-
-
-def inspection_text(document: Row) -> str:
-    log, support = document["log"], document["support"]
-    low, high = document["reward_range"]
-    lower = "; lower is better" if log["direction"] == "minimize" else ""
-    mean = style_for([log], "logged_value", 4)(log["logged_value"])
-    facts = [*sections.feature_pairs(log), ("Reward", f"{low:g} to {high:g}, mean {mean}{lower}")]
-    if document["horizon"] is not None:
-        exact = f"replay is exact up to {document['exact_horizon']:,}"
-        facts.append(("Horizon", f"{count(document['horizon'], 'step')}; {exact}"))
-        facts.append(("Weights", f"up to {support['largest_weight']:,.6g} (1 / propensity)"))
-    parts = [
-        Section(sections.log_headline(log)),
-        Section("Columns", pairs=_column_pairs(log["columns"])),
-        Section(pairs=facts),
-        Section(table=sections.action_table(support)),
-        *sections.optional(document, ["loggers"]),
-        Section(pairs=[("Answer", document["answer"])]),
-        warning_section(document),
-    ]
-    return as_text(parts) + "\n"
-
-
-def _column_pairs(columns: list[Row]) -> list[tuple[str, str]]:
-    """A long run of columns that were all read in one way takes one entry."""
-    pairs = []
-    for reading, run in groupby(columns, "{0[role]}: {0[detail]} ({0[dtype]})".format):
-        names = [listing([column["name"]]) for column in run]
-        if len(names) > LISTED_ALIKE and reading.startswith("action feature"):
-            names = [f"{names[0]} to {names[-1]} ({len(names):,} columns)"]
-        pairs += [(name or "(no name)", reading) for name in names]
-    return pairs
 
 
 def simulation_text(world: str, replicates: int, simulation: Row) -> str:

@@ -191,6 +191,14 @@ class Log:
         positions = np.sort(self._table.rows - 1 - rows if self.newest_first else rows)
         return in_row_order(list(self._batches(False, columns, None, positions)))
 
+    def origins(self) -> tuple[Counts, int]:
+        """For each `Batch.row`, its index among the rows that the user gave; and their number."""
+        return self._table.origins()
+
+    @property
+    def counts_from_zero(self) -> bool:
+        return self._table.source.counts_from_zero
+
     def find_columns(self, patterns: str) -> list[str]:
         """The columns that comma-separated names or globs stand for."""
         return find_columns(patterns, self.schema.names(), "")

@@ -140,6 +140,18 @@ class Table:
             for at, frame in self._source_rows(plan, index, offsets, step):
                 yield self._batch(rows.slice(at.start, len(frame)), start + wanted[at], frame)
 
+    def origins(self) -> tuple[Counts, int]:
+        """For each `Batch.row`, its index among the rows that the user gave; and their number."""
+        origins, given = self.source.origins()
+        if self.rows < self.source.rows:
+            kept = []
+            for part in range(self.parts):
+                rows = self._part(part)
+                own = rows["offset"].cast(pl.Int64) if "offset" in rows else _EVERY_ROW[: len(rows)]
+                kept.append(part * self._part_rows + np.asarray(own))
+            origins = origins[np.concatenate(kept)]
+        return origins[::-1] if self.ranges.newest_first else origins, given
+
     def refusal(self, batch: Batch, column: str, index: int, problem: str) -> LogError:
         """Of a cell in one of the batch's rows, with the place where a user finds it."""
         row = int(batch.row[index])

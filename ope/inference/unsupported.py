@@ -42,20 +42,27 @@ def _add_deficient(
 
 
 def add_unlogged(
-    into: Moments, unlogged: Codes, rows: Rows, trace: Trace, choices: Choices, counted: Codes
+    into: Moments,
+    unlogged: Codes,
+    rows: Rows,
+    trace: Trace,
+    choices: Choices,
+    counted: Codes,
+    partial: bool = False,
 ) -> float:
     """A fixed policy's mass on actions that were never logged. The `counted` rows have theirs."""
     if choices.ndim == 1:
         mass = ((choices < 0) | np.isin(choices, unlogged)).astype(float)
         guess = mass * trace.expected
-    elif len(unlogged) and len(choices) == 1:
+    elif len(unlogged) and len(choices) == 1 and not partial:
         mass = np.full(len(rows.records), choices[0, unlogged].sum())
         guess = (rows.model[:, unlogged] * choices[0, unlogged]).sum(axis=1)[
             rows.records["model_row"]
         ]
-    elif len(unlogged):
+    elif len(unlogged) or partial:
         shares = choices[:, unlogged]
-        mass = shares.sum(axis=1)
+        lacking = (1 - choices.sum(axis=1)).round(9) if partial else 0
+        mass = shares.sum(axis=1) + lacking
         guess = (shares * rows.model[:, unlogged][rows.records["model_row"]]).sum(axis=1)
     else:
         return 0.0

@@ -46,7 +46,7 @@ def read_feedback(source: Mapping[Any, Any]) -> Source:
         defaults["action_table"] = pl.DataFrame([actions, *described])
     notes = [] if declared is None else _check_count(source, columns[0], declared)
     table = stage(NAME, [pl.DataFrame(columns + features)], room=math.inf)
-    table.defaults = defaults
+    table.defaults, table.counts_from_zero = defaults, True
     table.notes += notes
     return table
 

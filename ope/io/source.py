@@ -9,6 +9,7 @@ from threading import RLock
 from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
+import numpy as np
 import polars as pl
 
 from ope.errors import LogError
@@ -64,6 +65,7 @@ class Source:
         self.schema = plan.collect_schema()  # flat: a struct's fields are named "parent.child"
         self.defaults: dict[str, Any] = {}  # LogOptions that the format settles; the user's win
         self.totals: tuple[str, ...] = ()  # columns whose first slot holds a whole slate's value
+        self.counts_from_zero = False  # whether the format numbers its actions so
         self.notes: list[str] = []  # what was decided while reading, in plain words
         self.recipe: Recipe | None = None
         self.locator: Callable[[int], str | None] | None = None
@@ -144,6 +146,14 @@ class Source:
         """Where a user finds the row with this index. It may read a text file again."""
         row = self._selection.source_row(row) if self._selection else row
         return self._copies.named((self.locator and self.locator(row)) or f"row {row + 1:,}")
+
+    def origins(self) -> tuple[Counts, int]:
+        """Each row's index among those that the user gave, and how many those are."""
+        if (kept := self._selection) is None:
+            return np.arange(self.rows), self.rows
+        return np.concatenate(
+            [x.start + np.flatnonzero(x.mask()) for x in kept.stretches]
+        ), kept.among
 
     def is_last(self, row: int) -> bool:
         """Whether the row with this index ends what the user gave."""

@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ope.data import FOLDS, GROUPS, Batch, Log
 from ope.errors import SettingError
+from ope.models.given import GivenModel
 from ope.models.items import pooled_means
+from ope.models.predictions import Predictions
 from ope.models.survey import Survey
 from ope.numerics.arrays import Codes, Counts, Floats
 from ope.numerics.compiled import take_codes
+from ope.settings.given import Predicted
 
 FIT_ROWS = 500_000  # more would barely narrow an interval; every row is still scored
 FIT_CELLS = 2**24
@@ -22,13 +25,6 @@ _FOLD_OF = np.arange(GROUPS, dtype=np.int32) % FOLDS
 
 def folds(batch: Batch) -> Codes:
     return take_codes(_FOLD_OF, batch.group)
-
-
-class Predictions(NamedTuple):
-    """Row i expects table[row[i], action]."""
-
-    table: Floats
-    row: Codes
 
 
 @dataclass(frozen=True)
@@ -145,7 +141,7 @@ class JointModel(FeatureModel):
         return table
 
 
-RewardModel = MeanModel | LinearModel | JointModel
+RewardModel = MeanModel | LinearModel | JointModel | GivenModel
 
 
 def has_named_features(log: Log) -> bool:
@@ -167,7 +163,7 @@ class Fitting:
 
     @classmethod
     def of(cls, log: Log, choice: Any, seed: int) -> "Fitting":
-        known = log.encoding
+        known, choice = log.encoding, None if isinstance(choice, Predicted) else choice
         design = Design(known.center, known.scale, known.action_center, known.action_scale)
         indicators = np.arange(len(log.actions))[:, None] == log.first_seen[:64]
         described, bounds = (
@@ -198,6 +194,8 @@ class Fitting:
 
 
 def fit_reward_model(log: Log, survey: Survey, choice: Any, seed: int) -> RewardModel:
+    if isinstance(choice, Predicted):
+        return GivenModel.of(choice.values, log)
     means = MeanModel.pooled(log, survey)
     if choice == "mean" or (choice is None and log.grouping) or not has_named_features(log):
         return means

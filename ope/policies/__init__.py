@@ -13,6 +13,7 @@ from ope.policies.context_free.variance_ucb import UCBV, UCBTuned
 from ope.policies.drifting.cd_ucb import ChangeDetectionUCB
 from ope.policies.drifting.forgetting import DiscountedUCB, SlidingWindowUCB
 from ope.policies.drifting.kalman_ucb import KalmanUCB
+from ope.policies.fixed.greedy import Greedy
 from ope.policies.fixed.ranking import Ranking
 from ope.policies.fixed.rules import Column, Fixed, Uniform
 from ope.policies.linear.gp_ucb import GPUCB
@@ -39,6 +40,7 @@ __all__ = [
     "EpsilonGreedy",
     "Exp3",
     "Fixed",
+    "Greedy",
     "HybridLinUCB",
     "KalmanUCB",
     "LinEpsilonGreedy",

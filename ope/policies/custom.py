@@ -189,11 +189,13 @@ class Model(Function):
             )
         return names
 
+    def features(self, frame: pl.DataFrame) -> Any:
+        if not hasattr(self.function, "feature_names_in_"):
+            return frame.to_numpy()
+        return frame.to_pandas() if self.wants_pandas else frame
+
     def ask(self, frame: pl.DataFrame, log: Log) -> Any:
-        model = self.function
-        features: Any = frame.to_pandas() if self.wants_pandas else frame
-        if not hasattr(model, "feature_names_in_"):
-            features = frame.to_numpy()
+        model, features = self.function, self.features(frame)
         if not hasattr(model, "predict_proba"):
             return self._actions(model.predict(features), log)
         return by_action(model.predict_proba(features), list(model.classes_), log, self.title)

@@ -2,16 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from ope.errors import LimitError, PolicyError
 from ope.limits import MAX_POLICIES
 from ope.policies import custom, spec
 from ope.policies.base import Policy
+from ope.policies.fixed.arrays import ArrayPolicy
+from ope.policies.fixed.greedy import Greedy
 from ope.policies.saved.resumed import resumed
+from ope.settings.given import Labelled, is_array
 
 
 def as_policy(given: Any, wants_pandas: bool = False) -> Policy:
+    if isinstance(given, Labelled):
+        if is_array(given.given):
+            return ArrayPolicy(values=given.given, label=given.label)
+        return replace(as_policy(given.given, wants_pandas), label=given.label)
+    if isinstance(given, Greedy):
+        return replace(given, wants_pandas=wants_pandas)
     if isinstance(given, Policy):
         return resumed(given)
     if not isinstance(given, str):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ope.data import Batch
-from ope.models.reward import Predictions
+from ope.models.predictions import Predictions
 from ope.numerics.arrays import Codes, Floats, read_only
 from ope.numerics.compiled import bare_kernel, inline
 from ope.policies.fixed.rules import Choices

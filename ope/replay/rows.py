@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ope.data import GROUPS, Batch
-from ope.models.reward import Predictions
+from ope.models.predictions import Predictions
 from ope.numerics.arrays import Codes, Counts, Floats, Mask, aligned_empty, read_only
 from ope.numerics.compiled import bare_kernel
 from ope.numerics.lanes import LANES

@@ -19,6 +19,7 @@ from ope.diagnostics.models import model_notes
 from ope.diagnostics.rankings import assumption
 from ope.inference.rewards import effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
+from ope.models.given import GivenModel
 from ope.models.reward import has_named_features
 from ope.report.effects import difference, effects, lift, named, outcomes, segments
 from ope.report.loggers import describe_loggers
@@ -60,7 +61,7 @@ def _notes(log: Log, findings: Findings) -> Document:
     asked = plan.settings.reward_model not in (None, "mean") or plan.benchmark == "best-model"
     if plan.settings.action_cost is not None:
         notes.append("Every value is net of --action-cost; an action that it leaves out is free.")
-    if asked and not has_named_features(log):
+    if asked and not has_named_features(log) and plan.job.model.name != GivenModel.name:
         notes.append(
             "The reward model is each action's mean, as no features were named with --features."
         )

@@ -13,9 +13,11 @@ from ope.data.slates import SlateLog
 from ope.inference.rewards import Rewards
 from ope.models.survey import Survey
 from ope.models.survey import survey as survey_of
+from ope.policies import spec
 from ope.policies.base import Policy, spell
 from ope.runs.plan import Plan
 from ope.settings.flags import flag_name
+from ope.settings.given import Labelled
 from ope.settings.kinds import join_names
 from ope.settings.run import INCIDENTAL, Settings
 from ope.stores import public
@@ -81,6 +83,10 @@ def _text(value: Any) -> Any:
     """A setting as JSON holds it. An object that has no text is named by its type."""
     if isinstance(value, list | tuple):
         return [_text(each) for each in value]
+    if isinstance(value, Labelled):
+        name, values = spec.split(value.spec) if value.spec else (_text(value.given), {})
+        values["label"] = [value.label]
+        return f"{name}:" + ",".join(f"{k}={'|'.join(map(spell, x))}" for k, x in values.items())
     if isinstance(value, Policy):
         named = value.label not in (None, value.spec)
         label = f"{',' if ':' in value.spec else ':'}label={spell(value.label)}" * named

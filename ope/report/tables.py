@@ -171,7 +171,7 @@ def table_name(given: object) -> str:
 
 def _rows(document: Row, name: str) -> list[Row]:
     """No rows where the report lacks the part, as an older one may."""
-    part: Any = document | {"gate": horizons.gate_of(document)}
+    part: Any = {"gate": horizons.gate_of(document)} if name.startswith("gate.") else document
     for key in name.replace("curves.shares", "curves").split("."):
         part = part and part.get(key)
     return TABLES[name].rows(part) if part else []

@@ -101,10 +101,13 @@ def _score_rules(
         if smoothed:  # weights, where there are any, tell more of support than empty bins do
             empty = job.unlogged[: 0 if job.log.has_propensity else None]
             aims = np.where(smoothed.beyond, -1, choices.argmax(axis=1))
-            found.unlogged[index] += add_unlogged(tally.groups, empty, rows, trace, aims, counted)
+            if job.log.axis:
+                found.unlogged[index] += add_unlogged(
+                    tally.groups, empty, rows, trace, aims, counted
+                )
         elif job.scoring.strays:
             found.unlogged[index] += add_unlogged(
-                tally.groups, job.unlogged, rows, trace, choices, counted
+                tally.groups, job.unlogged, rows, trace, choices, counted, rule.partial
             )
         if grid:
             found.tables[index] += grid.table(trace.probability / batch.propensity, batch.reward)

@@ -18,6 +18,7 @@ from ope.inference.unsupported import MASS
 from ope.models.reward import RewardModel, fit_reward_model
 from ope.models.survey import Survey, survey
 from ope.policies.base import Learner, Policy
+from ope.settings.given import Predicted
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Metric:
     def fit(self, choice: Any, seed: int) -> RewardModel:
         """A classifier that suits the reward may not suit the outcome."""
         unfit = hasattr(choice, "get_params") and not self.log.binary and _classifies(choice)
+        unfit = unfit or isinstance(choice, Predicted)
         return fit_reward_model(self.log, self.survey, None if unfit else choice, seed)
 
 

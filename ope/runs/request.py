@@ -16,6 +16,7 @@ from ope.policies.resolve import as_policies, as_policy
 from ope.replay.horizon import require_clock
 from ope.runs import ranking_choices
 from ope.runs.continuous import require_fit
+from ope.runs.given import for_logged_probability, require_single_actions
 from ope.runs.grouped_settings import require_groups, settings_for_groups
 from ope.runs.passes import BENCHMARKS
 from ope.settings.run import Settings
@@ -52,6 +53,7 @@ class Request:
             ranking_choices.require_fit_for_rankings(settings, resolved, benchmark)
         if ADAPTIVE in settings.estimators:
             _require_fixed(resolved, benchmark)
+        settings = for_logged_probability(settings, [*resolved, benchmark])
         return cls(source, settings, resolved, benchmark)
 
     def suited_to(self, log: Log) -> Self:
@@ -76,6 +78,7 @@ class Request:
     def require_columns(self, log: Log) -> None:
         require_fit(log, self.settings, [*self.policies, self.benchmark])
         require_groups(log, self.settings)
+        require_single_actions(log, self.settings)
         require_clock(log, self.settings.horizon)
         if log.options.propensity != "estimate" and tuple(self.settings.estimators) != ("dm",):
             log.require_propensity()

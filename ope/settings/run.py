@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from ope.errors import SettingError, suggestion
 from ope.limits import MAX_REPLICATES, MAX_SIMULATED_STEPS
-from ope.settings import kinds
+from ope.settings import given, kinds
 from ope.settings.columns import KINDS, LogOptions
 from ope.settings.config import read_config
 from ope.settings.costs import Costs
@@ -26,6 +26,8 @@ INCIDENTAL = frozenset(
 
 
 def _model(value: Any) -> Any:
+    if given.is_array(value) or isinstance(value, given.Predicted):
+        return value if isinstance(value, given.Predicted) else given.Predicted(value)
     # Until it is fitted, a stack of models hides its `predict`; its class has it all along.
     predicts = hasattr(value, "predict") or hasattr(type(value), "predict")
     methods = predicts and hasattr(value, "fit") and hasattr(value, "get_params")
@@ -50,7 +52,10 @@ def _bandwidth(value: Any) -> Any:
 
 
 Bandwidth = Annotated[Any, Meta(description="auto, or a number above 0"), _bandwidth]
-_MODELS = "one of mean, linear, gbm, or a scikit-learn regressor or classifier, such as Ridge()"
+_MODELS = (
+    "one of mean, linear, gbm, or a scikit-learn regressor or classifier, such as Ridge(); "
+    "or an array of predictions"
+)
 ModelChoice = Annotated[Any, Meta(description=_MODELS), _model]
 _is_scheduler = kinds.such_that(lambda value: isinstance(value, str) or hasattr(value, "nthreads"))
 Scheduler = Annotated[Any, Meta(description="an address, 'local' or a Dask client"), _is_scheduler]
@@ -63,7 +68,7 @@ Lift = Annotated[Any, Meta(description="like 0.01 or 5%"), _lift]
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(LogOptions):
-    policies: kinds.Several = option(
+    policies: given.Policies = option(
         (),
         "name or name:key=value,key=value; repeatable. "
         "Default: ucb1, linucb (given features), epsilon-greedy, exp3, uniform.",
@@ -78,7 +83,7 @@ class Settings(LogOptions):
         "NAME",
         names=("-e", "--estimator"),
     )
-    benchmark: Any = option(
+    benchmark: given.Benchmark = option(
         "best-action",
         "Regret is against best-action, best-model, logged or a policy.",
         WHAT,
@@ -197,18 +202,18 @@ class Settings(LogOptions):
     @classmethod
     def of(cls, source: Any, options: Mapping[str, Any]) -> tuple[Any, Self]:
         """The source and settings of a call, with its config file beneath. None means unset."""
-        given = {key: value for key, value in options.items() if value is not None}
-        named = set(given)
-        if "config" in given:
-            given = read_config(checked("config", given["config"], kinds.File)) | given
-        configured = given.pop("logs", None)
+        chosen = {key: value for key, value in options.items() if value is not None}
+        named = set(chosen)
+        if "config" in chosen:
+            chosen = read_config(checked("config", chosen["config"], kinds.File)) | chosen
+        configured = chosen.pop("logs", None)
         flags = cls.flags()
-        for key in given.keys() - flags.keys():
-            where = "" if key in named else f" for this command, and {given['config']} sets it"
+        for key in chosen.keys() - flags.keys():
+            where = "" if key in named else f" for this command, and {chosen['config']} sets it"
             raise SettingError(f"There is no option '{key}'{where}.{suggestion(key, flags)}")
-        if source is None and configured is None and "sql" not in given:
+        if source is None and configured is None and "sql" not in chosen:
             raise SettingError("No log was given. Name a file, as in: ope evaluate logs.parquet")
-        return configured if source is None else source, cls(**given)
+        return configured if source is None else source, cls(**chosen)
 
     def __post_init__(self) -> None:
         super().__post_init__()

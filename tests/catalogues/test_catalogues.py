@@ -228,7 +228,7 @@ def test_more_actions_than_a_plain_log_may_have():
 def test_a_generated_log_converts_and_then_needs_no_flags(tmp_path):
     world = ope_datasets.Grouped(40, 4, availability=0.5)
     log, options = ope_datasets.generate(world, 2000), ope_datasets.log_options(world)
-    convert(log, tmp_path / "log.parquet", LogOptions(**options))
+    convert(log, tmp_path / "log.parquet", **options)
     direct, again = ope.evaluate(log, **options), ope.evaluate(tmp_path / "log.parquet")
     assert direct.to_dict()["results"] == again.to_dict()["results"]
     mips = results(again.to_dict(), "uniform")["mips"]

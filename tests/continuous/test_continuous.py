@@ -203,7 +203,7 @@ def test_a_learner_replays_bins_whose_propensity_exceeds_one():
 
 def test_a_converted_log_needs_no_flags(report, tmp_path):
     LOG.write_csv(tmp_path / "log.csv", separator=";", decimal_comma=True)
-    convert(tmp_path / "log.csv", tmp_path / "log.parquet", LogOptions(**OPTIONS))
+    convert(tmp_path / "log.csv", tmp_path / "log.parquet", **OPTIONS)
     for source, options in [("log.csv", OPTIONS), ("log.parquet", {})]:
         found = ope.evaluate(tmp_path / source, ["column:action=proposed"], **options).results
         assert found["value"].to_list() == pytest.approx(report.results["value"][5:10].to_list())

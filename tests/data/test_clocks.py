@@ -67,7 +67,7 @@ def test_naming_the_clock(tmp_path):
     assert hours(log, time=["time", "date"]) == [1, 2]
     assert hours(log, clock="hour") == [3, 4]
     assert hours(log, clock="none") == hours(log, time="date") == [-7, -7]
-    convert(log, path := tmp_path / "log.parquet", LogOptions())
+    convert(log, path := tmp_path / "log.parquet")
     assert hours(path) == [1, 2]
     with open_log(path, LogOptions(time="none")) as opened:
         assert not opened.timed

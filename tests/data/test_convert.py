@@ -57,15 +57,15 @@ def test_a_converted_log_needs_no_options(write, tmp_path, case):
     text, options = CASES[case]
     source, once, twice = write(text, "source"), tmp_path / "1.parquet", tmp_path / "2.parquet"
     expected = contents(source, **options)
-    assert convert(source, once, LogOptions(**options)) == len(expected["action"])
-    convert(once, twice, LogOptions())
+    assert convert(source, once, **options) == len(expected["action"])
+    convert(once, twice)
     np.testing.assert_equal(contents(once), expected)
     np.testing.assert_equal(contents(twice), expected)
 
 
 def test_the_layout(write, tmp_path):
     output = tmp_path / "log.parquet"
-    convert(write(SHOP), output, LogOptions(**SHOP_OPTIONS))
+    convert(write(SHOP), output, **SHOP_OPTIONS)
     frame = pl.read_parquet(output)
     assert frame.columns[:4] == ["action", "cost", "propensity", "time"]
     assert frame[:, :3].rows() == [("x", 1.5, 0.5), ("y", 0.0, 0.5), ("x", 0.25, 0.5)]
@@ -103,7 +103,7 @@ def test_a_cost_is_never_pooled_with_a_reward(write, tmp_path):
     source = write("arm,click\na,1\nb,0\n")
     outputs = [tmp_path / "1.parquet", tmp_path / "2.parquet"]
     for output, cost in zip(outputs, (False, True), strict=True):
-        convert(source, output, LogOptions(cost=cost))
+        convert(source, output, cost=cost)
     with pytest.raises(LogError, match="same options"):
         contents(outputs)
 
@@ -111,7 +111,7 @@ def test_a_cost_is_never_pooled_with_a_reward(write, tmp_path):
 def test_a_failure_writes_nothing(write, tmp_path):
     source = write(pl.DataFrame({"arm": ["a", "b"], "click": [1, None]}), "log.parquet")
     with pytest.raises(LogError, match="'click'"):
-        convert(source, tmp_path / "out.parquet", LogOptions())
+        convert(source, tmp_path / "out.parquet")
     with pytest.raises(SettingError, match="one of the inputs"):
-        convert(source, source, LogOptions())
+        convert(source, source)
     assert list(tmp_path.iterdir()) == [source]

@@ -49,7 +49,7 @@ def test_only_whole_numbers_merge(tmp_path, form, name, options):
 def test_policies_tell_versions_apart(tmp_path, form, converted):
     log = written(tmp_path, form)
     if converted:
-        convert(log, tmp_path / "log.parquet", LogOptions())
+        convert(log, tmp_path / "log.parquet")
         log = tmp_path / "log.parquet"
     policies = ["fixed:action=1.1", "fixed:action=1.10", "column:action=next"]
     report = ope.evaluate(log, policies, propensity=0.2, estimators="ips")

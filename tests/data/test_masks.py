@@ -43,7 +43,7 @@ def test_a_mask_in_any_spelling(names, spell):
 def test_a_place_that_is_never_logged_is_still_on_offer(tmp_path):
     log = frame([3, 2, 3], MASKS)
     assert offered(log) == [["1", "3"], ["2", "3"], ["1", "2", "3"]]
-    convert(log, tmp_path / "log.parquet", OPTIONS)
+    convert(log, tmp_path / "log.parquet", **vars(OPTIONS))
     assert offered(tmp_path / "log.parquet", LogOptions()) == offered(log)
 
 

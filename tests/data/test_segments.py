@@ -143,7 +143,7 @@ def test_segments_leave_the_roles_and_features_as_they_were():
 
 def test_conversion_keeps_the_segments(tmp_path):
     log = frame(ts=range(8), city=["a", "b"] * 4)
-    convert(log, tmp_path / "log.parquet", LogOptions(by=["city", "ts:2"]))
+    convert(log, tmp_path / "log.parquet", by=["city", "ts:2"])
     assert segments(tmp_path / "log.parquet", None) == segments(
         log.rename({"ts": "time"}), "city,time:2"
     )

@@ -58,7 +58,7 @@ def test_refusals(frame, options, words):
 
 def test_a_converted_log_needs_neither_flag(tmp_path):
     options = LogOptions(propensity_of="1", drop_duplicates=True)
-    assert convert(pl.concat([UPLIFT, UPLIFT]), tmp_path / "log.parquet", options) == 4
+    assert convert(pl.concat([UPLIFT, UPLIFT]), tmp_path / "log.parquet", **vars(options)) == 4
     log, rows = read(tmp_path / "log.parquet")
     assert rows.propensity == pytest.approx([0.3, 0.7, 1, 1])
     assert "4 duplicate row(s) were dropped in conversion." in log.notes

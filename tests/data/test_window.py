@@ -189,5 +189,5 @@ def test_the_report_is_that_of_a_file_of_those_rows(tmp_path):
 
 def test_conversion_writes_the_window_and_how_its_dates_read(tmp_path):
     log, path = LOG.with_columns(TIME.dt.strftime("%d/%m/%Y %H:%M")), tmp_path / "out.parquet"
-    convert(log, path, LogOptions(**WINDOW))
+    convert(log, path, **WINDOW)
     assert hours(path, until="2024-06-04") == list(range(54, 72))

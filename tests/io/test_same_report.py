@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 import ope
 from ope.conversion import convert
-from ope.settings.columns import LogOptions
 
 LABELS = [["a", "b", "c"], [1, 2, 10], ["007", "NA", "7"], ["café", 'say "x", y', "a;b"]]
 
@@ -95,7 +94,7 @@ def forms(log, folder):
     with duckdb.connect(folder / "log.duckdb") as db:
         db.from_arrow(log.to_arrow()).create("events")
     yield "database", folder / "log.duckdb", {"sql": "FROM events"}
-    convert(folder / "spelled.csv", folder / "converted.parquet", LogOptions())
+    convert(folder / "spelled.csv", folder / "converted.parquet")
     yield "converted", folder / "converted.parquet", {}
     yield "lazy", log.lazy(), {}
     yield "pandas", log.to_pandas(), {}

@@ -10,7 +10,6 @@ import ope
 from ope.conversion import convert
 from ope.errors import LogError, SettingError
 from ope.io.items import UNMATCHED
-from ope.settings.columns import LogOptions
 
 quick = settings(max_examples=15, derandomize=True, deadline=None)
 COSTS, CHANCES = st.integers(-3, 3), st.sampled_from([0.25, 0.5, 1])
@@ -250,7 +249,7 @@ def test_a_slates_log_is_evaluated_by_its_totals(write, spell):
 
 def test_a_total_stays_one_when_converted_or_queried_though_few_slates_show_it(write, tmp_path):
     path, converted = write(every_slate(slates_text), "log"), tmp_path / "log.parquet"
-    convert(path, converted, LogOptions())
+    convert(path, converted)
     for source, options in [(path, {}), (converted, {}), (path, {"sql": "FROM log"})]:
         with pytest.raises(SettingError, match="'cost' is a total"):
             values(source, estimators="cascade-ips", reward="cost", cost=True, **options)

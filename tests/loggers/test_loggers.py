@@ -13,7 +13,6 @@ from ope.errors import LimitError, LogError, SettingError
 from ope.inspection import inspect_log
 from ope.models.mixture import _by_logger
 from ope.report.saved import read_document
-from ope.settings.columns import LogOptions
 
 MEANS = np.array([[0.1, 0.3, 0.5], [0.6, 0.2, 0.3]])
 GOOD = np.array([[0.2, 0.2, 0.6], [0.5, 0.25, 0.25]])
@@ -258,7 +257,7 @@ def test_columns_find_their_loggers_and_actions(data, separator, prefix):
 def test_a_generated_log_converts_and_reports(tmp_path):
     world, logger = ope_datasets.world("logistic"), ope_datasets.logger("several:epsilon=0")
     log = ope_datasets.generate(world, 4000, logger)
-    convert(log, tmp_path / "log.parquet", LogOptions(**logger.options))
+    convert(log, tmp_path / "log.parquet", **logger.options)
     outputs = [tmp_path / name for name in ("report.json", "report.md", "report.html")]
     report = ope.evaluate(tmp_path / "log.parquet", ["uniform"], output=outputs)
     assert report.to_dict()["log"]["features"] == ["x0", "x1", "x2", "x3"]

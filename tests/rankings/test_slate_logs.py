@@ -67,7 +67,7 @@ def test_lists_text_lists_and_converted_files_agree(slots, tmp_path):
     assert values(lists, propensity_kind="conditional") == pytest.approx(expected)
     assert values(tmp_path / "lists.csv", propensity_kind="conditional") == pytest.approx(expected)
     for source, options in (slots, NAMED), (lists, {"propensity_kind": "conditional"}):
-        convert(source, tmp_path / "log.parquet", LogOptions(**options))
+        convert(source, tmp_path / "log.parquet", **options)
         assert values(tmp_path / "log.parquet") == pytest.approx(expected)
 
 
@@ -76,7 +76,7 @@ def test_a_total_is_only_for_the_estimators_that_need_no_more(tmp_path):
     totals, names = as_lists(slots, "reward"), ["pseudo-inverse", "slate-ips"]
     expected = values(slots, estimators=names, **NAMED)
     assert values(totals, propensity="uniform") == pytest.approx(expected)
-    convert(totals, tmp_path / "log.parquet", LogOptions(propensity="uniform"))
+    convert(totals, tmp_path / "log.parquet", propensity="uniform")
     assert values(tmp_path / "log.parquet") == pytest.approx(expected)
     with pytest.raises(ope.SettingError, match="'reward' is a total for the slate"):
         values(totals, propensity="uniform", estimators=["cascade-ips"])

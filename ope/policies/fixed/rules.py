@@ -1,7 +1,7 @@
 """Policies that do not learn."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ import polars as pl
 
 from ope.data import Batch, Log
 from ope.data.labels import columns_by_label
+from ope.data.names import find_column
+from ope.data.values import numbers
 from ope.errors import PolicyError, listing, suggestion
 from ope.numerics.arrays import Codes, Floats, Mask
 from ope.policies.base import Policy, register
@@ -34,6 +36,7 @@ class Rule(NamedTuple):
     columns: tuple[str, ...] = ()  # what `choose` reads from Batch.frame
     context: bool = False  # whether it reads Batch.context
     smoothed: Callable[[Batch], Smoothed] | None = None  # where `choose` gives only the bins
+    partial: bool = False  # what a row's probabilities lack is on actions that the log lacks
     weigh: Callable[[Batch], Floats] | None = None  # its own sampling weights, to pool loggers
 
 
@@ -91,12 +94,19 @@ class Column(FixedPolicy):
 
     action: str | None = None
     probabilities: str | None = None
+    probability: str | None = field(default=None, kw_only=True)
 
     def check(self) -> None:
-        if (self.action is None) == (self.probabilities is None):
-            raise PolicyError("Write column:action=COL or column:probabilities=GLOB.")
+        if sum(x is not None for x in (self.action, self.probabilities, self.probability)) != 1:
+            raise PolicyError(
+                "Write column:action=COL, column:probabilities=GLOB or column:probability=COL."
+            )
 
     def bind(self, log: Log) -> Rule:
+        if self.probability is not None:
+            return self._at_logged(
+                find_column(self.probability, log.schema.names(), self.title), log
+            )
         if self.action is None:
             columns = by_action(log, str(self.probabilities), self.title)
             return Rule(lambda batch: self._probabilities(batch, columns, log), columns)
@@ -106,6 +116,25 @@ class Column(FixedPolicy):
         return Rule(
             lambda batch: labelled(frame_of(batch)[found[0]], batch, log, self.title), (found[0],)
         )
+
+    def _at_logged(self, column: str, log: Log) -> Rule:
+        def trace(batch: Batch) -> Smoothed:
+            given = numbers(batch.cells(column))
+            for at in np.flatnonzero(~((given >= 0) & (given <= 1 + 1e-6)))[:1]:
+                problem = f"is {given[at]:g}, and {self.title} needs a probability from 0 to 1"
+                raise log.refusal(batch, column, int(at), problem)
+            # Weights estimate its share of each action. With them a model drops out of any score.
+            shares = np.zeros((len(batch), len(log.actions)))
+            shares[np.arange(len(batch)), batch.action] = given / batch.propensity
+            return Smoothed(shares, given, np.zeros(len(batch), bool))
+
+        def choose(batch: Batch) -> Choices:
+            raise PolicyError(
+                f"{self.title} gives the probability of the logged action alone, and this needs "
+                "every action's. Use column:probabilities=GLOB."
+            )
+
+        return Rule(choose, (column,), smoothed=trace)
 
     def _probabilities(self, batch: Batch, columns: tuple[str, ...], log: Log) -> Floats:
         values = frame_of(batch)[list(columns)].cast(pl.Float64, strict=False).to_numpy()

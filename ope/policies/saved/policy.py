@@ -20,6 +20,7 @@ from ope.policies.saved.features import Offers, Seen
 from ope.policies.saved.file import read_policy
 from ope.policies.saved.frozen import SEEDS
 from ope.policies.saved.reading import Reader
+from ope.settings.given import Labelled
 
 DRAWING = 2**41  # keeps a learner's draws apart from the hashes that group and order the rows
 
@@ -101,6 +102,7 @@ def content_of(policy: object) -> Content | None:
 
 def policy_files(policies: Iterable[object]) -> list[str]:
     """Those that these policies, or specs, are read from."""
+    policies = [each.given if isinstance(each, Labelled) else each for each in policies]
     files = [each.file for each in policies if isinstance(each, Saved)]
     for name, values in (spec.split(each) for each in policies if isinstance(each, str)):
         files += values.get("file", []) if name == Saved.name else []

@@ -1,0 +1,84 @@
+"""The result of `ope inspect`."""
+
+import copy
+from itertools import groupby
+
+import polars as pl
+
+from ope.errors import listing
+from ope.report import records, sections, tables
+from ope.report.outline import Section
+from ope.report.sections import Row
+from ope.report.terminal import as_text, warning_section
+from ope.report.words import count, style_for
+
+LISTED_ALIKE = 3
+
+
+class Inspection:
+    """How a log was understood, and whether it can answer anything."""
+
+    def __init__(self, document: Row) -> None:
+        self._document = document
+
+    @property
+    def answer(self) -> str:
+        return str(self._document["answer"])
+
+    @property
+    def columns(self) -> pl.DataFrame:
+        """Each column's type and role."""
+        return tables.frame(self._document, "log.columns")
+
+    @property
+    def actions(self) -> pl.DataFrame:
+        """Each action's rows and mean reward, in the order that an array's columns take."""
+        return tables.frame(self._document, "support.actions")
+
+    @property
+    def warnings(self) -> list[records.Caveat]:
+        return records.warnings(self._document)
+
+    def to_dict(self) -> Row:
+        """A copy of the whole document, in the types of strict JSON."""
+        return copy.deepcopy(self._document)
+
+    def to_text(self) -> str:
+        """As the terminal shows it."""
+        return inspection_text(self._document).removesuffix("\n")
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+
+def inspection_text(document: Row) -> str:
+    log, support = document["log"], document["support"]
+    low, high = document["reward_range"]
+    lower = "; lower is better" if log["direction"] == "minimize" else ""
+    mean = style_for([log], "logged_value", 4)(log["logged_value"])
+    facts = [*sections.feature_pairs(log), ("Reward", f"{low:g} to {high:g}, mean {mean}{lower}")]
+    if document["horizon"] is not None:
+        exact = f"replay is exact up to {document['exact_horizon']:,}"
+        facts.append(("Horizon", f"{count(document['horizon'], 'step')}; {exact}"))
+        facts.append(("Weights", f"up to {support['largest_weight']:,.6g} (1 / propensity)"))
+    parts = [
+        Section(sections.log_headline(log)),
+        Section("Columns", pairs=_column_pairs(log["columns"])),
+        Section(pairs=facts),
+        Section(table=sections.action_table(support)),
+        *sections.optional(document, ["loggers"]),
+        Section(pairs=[("Answer", document["answer"])]),
+        warning_section(document),
+    ]
+    return as_text(parts) + "\n"
+
+
+def _column_pairs(columns: list[Row]) -> list[tuple[str, str]]:
+    """A long run of columns that were all read in one way takes one entry."""
+    pairs = []
+    for reading, run in groupby(columns, "{0[role]}: {0[detail]} ({0[dtype]})".format):
+        names = [listing([column["name"]]) for column in run]
+        if len(names) > LISTED_ALIKE and reading.startswith("action feature"):
+            names = [f"{names[0]} to {names[-1]} ({len(names):,} columns)"]
+        pairs += [(name or "(no name)", reading) for name in names]
+    return pairs
