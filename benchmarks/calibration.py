@@ -3,7 +3,7 @@
     python benchmarks/calibration.py --seed N [--worlds 3] [--logs 50] [--cells FILE.csv]
     python benchmarks/calibration.py --seed N --special [--only TEXT]
 
-Prints the tables of docs/calibration.md, and exits 1 if a target is missed.
+Prints the tables of docs/reference/calibration.md, and exits 1 if a target is missed.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
     python benchmarks/false_winners.py [--seed 0] [--logs 200] [--only TEXT]
 
-Prints the tables of docs/calibration.md, and exits 1 if a target is missed. The kinds of log are
-in faulty_logs.py.
+Prints the tables of docs/reference/calibration.md, and exits 1 if a target is missed. The kinds of
+log are in faulty_logs.py.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
     python benchmarks/gate.py [errors] [cost]
 
-Prints the table of docs/calibration.md. Each bad candidate lies exactly on its limit, where a false
-pass is likeliest.
+Prints the table of docs/reference/calibration.md. Each bad candidate lies exactly on its limit,
+where a false pass is likeliest.
 """
 
 import sys

@@ -2,7 +2,7 @@
 
     python benchmarks/learning.py [interaction] [coverage] [false_claims] [scale]
 
-Prints the tables of docs/calibration.md and docs/performance.md.
+Prints the tables of docs/reference/calibration.md and docs/reference/performance.md.
 """
 
 import os

@@ -1,7 +1,7 @@
 """The parts of a learner's error that neither its rows nor its replicates show.
 
 A log in which the best action was lucky flatters the score, and also teaches every replicate
-faster. docs/method.md derives each term.
+faster. docs/reference/method.md derives each term.
 """
 
 from dataclasses import dataclass, replace

@@ -11,7 +11,7 @@ from ope.estimators import ESTIMATORS
 from ope_cli.main import main
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -68,5 +68,5 @@ def test_every_public_name_warning_and_estimator_is_documented():
     codes = set(re.findall(r'Caveat\(\s*"([\w-]+)"', source))
     assert len(codes) >= 11
     assert missing(codes, "warnings.md") == []
-    assert missing(ESTIMATORS, "estimators.md") == []
-    assert missing(ope.__all__, "python.md", "policies.md") == []
+    assert missing(ESTIMATORS, "reference/estimators.md") == []
+    assert missing(ope.__all__, "reference/python.md", "reference/policies.md") == []

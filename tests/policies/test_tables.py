@@ -1,4 +1,4 @@
-"""The tables of docs/policies.md keep up with the registry."""
+"""The tables of docs/reference/policies.md keep up with the registry."""
 
 from dataclasses import MISSING
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 from ope.policies.base import REGISTRY, spell
 
-PAGE = Path(__file__).parents[2] / "docs" / "policies.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/policies.md"
 
 
 @pytest.mark.parametrize("name", sorted(REGISTRY))
