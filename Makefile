@@ -7,7 +7,7 @@ HILLSTROM ?= $(abspath ../shared/data/hillstrom/hillstrom.csv)
 # Compiling only the modules that are imported halves the time of an install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-floors lint notebooks
+.PHONY: demo test test-floors lint docs notebooks
 
 demo: $(VENV)/installed
 	$(BIN)/ope demo
@@ -25,6 +25,10 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The reference for flags and JSON, from the code.
+docs: $(VENV)/installed
+	$(BIN)/python docs/generate.py
 
 notebooks: $(VENV)/installed-dev
 	HILLSTROM=$(HILLSTROM) $(BIN)/jupyter execute --inplace notebooks/*.ipynb

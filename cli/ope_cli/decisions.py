@@ -22,12 +22,12 @@ _OUTPUT = "Also write a .json, .csv, .parquet or .md file; repeatable."
 @with_flags(
     PLAN_FLAGS,
     declared=PlanSettings,
-    policies="The candidate, and any incumbent: policies that do not learn; repeatable.",
+    policies="The candidate, and any policy to test it against; neither may learn. Repeatable.",
     candidate="The policy to plan for, if there are several.",
     output=_OUTPUT,
 )
 def plan(logs: Logs = None, **given: Any) -> None:
-    """The rows and days that it takes to detect a lift."""
+    """Work out the rows and days that it takes to detect a lift."""
     source, settings = PlanSettings.of(one_source(logs), given)
     from ope.report.outputs import inputs_of
 
@@ -41,15 +41,15 @@ def plan(logs: Logs = None, **given: Any) -> None:
 @with_flags(
     ["confidence", "format", "output"],
     panels=False,
-    confidence="Of every interval. Default: the new report's.",
+    confidence="The confidence level of every interval. Default: the new report's.",
     output=_OUTPUT,
 )
 def compare(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="A file from -o report.json.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A report saved as JSON.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="A later one.")],
     **given: Any,
 ) -> None:
-    """What moved between two saved reports, and what else differs."""
+    """Show what moved between two saved reports, and what else differs."""
     _, settings = Settings.of((old, new), given)
     _show(ope.compare(old, new, **given | {"format": None}), settings)
 

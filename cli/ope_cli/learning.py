@@ -22,11 +22,11 @@ _FLAGS = [x for x in dict.fromkeys([*_FIRST, *ALL_FLAGS, "report"]) if x not in 
 @with_flags(
     _FLAGS,
     declared=LearnSettings,
-    policies="A policy to value beside it, such as what runs today; repeatable.",
-    reward_model="mean, linear or gbm. Default: whichever predicts better.",
+    policies="A policy to evaluate beside it, such as what runs today; repeatable.",
+    reward_model="What predicts rewards: mean, linear or gbm. Default: whichever predicts better.",
 )
 def learn(logs: Logs = None, **given: Any) -> None:
-    """Learn a policy from a log, and value it on rows that it never saw."""
+    """Learn a policy from a log, and evaluate it on rows that it never saw."""
     source, settings = LearnSettings.of(one_source(logs), given)
     from ope.learn import check_learning_outputs
 
@@ -40,7 +40,7 @@ def learn(logs: Logs = None, **given: Any) -> None:
 
 @with_flags([each.name for each in reversed(fields(ApplySettings))], declared=ApplySettings)
 def apply(
-    policy: Annotated[str, typer.Argument(metavar="POLICY", help="A file from ope learn -o.")],
+    policy: Annotated[str, typer.Argument(metavar="POLICY", help="A policy that ope learn saved.")],
     rows: Annotated[
         list[str] | None,
         typer.Argument(metavar="ROWS", help="Files, folders or globs.", show_default=False),
@@ -69,7 +69,9 @@ def apply(
         pairs.append(("Spends", spelled(done.spend, (done.budget or 0) - done.spend) + budget))
     notes = list(done.notes)
     if not done.explores:
-        notes.append("With no --explore, a log of these rows can value this policy and no other.")
+        notes.append(
+            "With no --explore, a log of these rows can evaluate this policy and no other."
+        )
     pairs += [("Note", note) for note in notes]
     emit(f"Wrote {count(done.rows, 'row')} to {printable(output)}.\n")
     emit(as_text([Section(pairs=pairs)]) + "\n")

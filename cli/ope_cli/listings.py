@@ -9,7 +9,7 @@ from ope_cli.streams import emit
 
 
 def policies() -> None:
-    """The policies, with their parameters and defaults."""
+    """List the policies, with their parameters and defaults."""
     import ope.policies  # noqa: F401  (importing them fills the registry)
     from ope.policies.base import REGISTRY, Learner
 
@@ -32,7 +32,7 @@ def policies() -> None:
 
 
 def estimators() -> None:
-    """The estimators, and the methods of --bounds."""
+    """List the estimators, and the methods of --bounds."""
     from ope.estimators import ESTIMATORS
     from ope.estimators.rankings import RANKING_ESTIMATORS
     from ope.inference.bounds import BOUNDS
@@ -60,7 +60,7 @@ def estimators() -> None:
 
 
 def worlds() -> None:
-    """The worlds and loggers of generate and simulate."""
+    """List the worlds and logging policies of generate and simulate."""
     from ope_datasets.specs import LOGGERS, WORLDS, parameters
 
     registries: dict[str, Mapping[str, type]] = {"Worlds": WORLDS, "Loggers (--logger)": LOGGERS}

@@ -24,7 +24,7 @@ Logs = Annotated[
 
 @with_flags(ALL_FLAGS)
 def evaluate(logs: Logs = None, **given: Any) -> None:
-    """Each policy's value and regret on a log, with intervals."""
+    """Estimate what each policy would have earned on a log, with intervals."""
     _run(ope.evaluate, *settle(logs, given))
 
 
@@ -65,9 +65,12 @@ def _written(paths: Sequence[Any]) -> str:
     return "".join(f"Wrote {printable(str(path))}.\n" for path in paths)
 
 
-@with_flags([*LOG_FLAGS, "horizon", "seed", "format", "config"], format="table (default) or json.")
+@with_flags(
+    [*LOG_FLAGS, "horizon", "seed", "format", "config"],
+    format="What to print: table or json. Default: table.",
+)
 def inspect(logs: Logs = None, **given: Any) -> None:
-    """How a log was understood, and whether it can answer anything."""
+    """Show how a log was read, and whether it can answer anything."""
     source, settings = settle(logs, given)
     if (asked := (given["format"] or "").lower()) in ("csv", "markdown"):
         raise SettingError(f"--format must be table or json for ope inspect, not {asked!r}.")
@@ -106,7 +109,7 @@ def convert(
     output="Write a .json, .csv, .parquet, .html or .md file instead; repeatable.",
 )
 def report(
-    saved: Annotated[str, typer.Argument(metavar="REPORT", help="A file from -o report.json.")],
+    saved: Annotated[str, typer.Argument(metavar="REPORT", help="A report saved as JSON.")],
     **given: Any,
 ) -> None:
     """Show a saved JSON report again, or write it in another form."""

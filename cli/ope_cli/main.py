@@ -20,10 +20,10 @@ _CONTEXT: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
 app = typer.Typer(add_completion=False, context_settings=_CONTEXT)
 _PANELS: dict[str, list[Any]] = {
     "On a log": [logs.evaluate, logs.inspect, logs.tune, logs.convert, logs.report],
-    "Before and after": [decisions.plan, decisions.compare],
+    "Planning and comparing": [decisions.plan, decisions.compare],
     "A better policy": [learning.learn, learning.apply],
-    "With known truth": [synthetic.demo, synthetic.generate, synthetic.simulate],
-    "What there is": [listings.policies, listings.estimators, listings.worlds],
+    "On simulated data": [synthetic.demo, synthetic.generate, synthetic.simulate],
+    "Lists": [listings.policies, listings.estimators, listings.worlds],
 }
 for _panel, _commands in _PANELS.items():
     for _each in _commands:
@@ -38,7 +38,9 @@ def _top(
     *,
     context: typer.Context,
 ) -> None:
-    """What each bandit policy would have earned on your log, and how far to trust that.
+    """What another policy would have earned on your log, and how far to trust that.
+
+    A policy is a rule for choosing an action. A log has a row for each past decision.
 
     Start with: ope demo, or ope evaluate logs.parquet
     """

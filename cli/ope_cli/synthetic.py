@@ -18,7 +18,12 @@ from ope_cli.streams import emit
 from ope_cli.watching import working
 
 World = Annotated[
-    str, typer.Argument(metavar="WORLD", help="name or name:key=value; see: ope worlds")
+    str,
+    typer.Argument(
+        metavar="WORLD",
+        help="A simulator, as 'name' or 'name:key=value,key=value', with '|' between the items "
+        "of a list (see: ope worlds).",
+    ),
 ]
 Rows = Annotated[int, typer.Option("-n", "--rows", metavar="N", help="Rows of the log.")]
 SIMULATED_POLICIES = ("ucb1", "epsilon-greedy", "exp3", "uniform")
@@ -34,7 +39,7 @@ def generate(
     ],
     rows: Rows = 100_000,
     logger: Annotated[
-        str, typer.Option(metavar="SPEC", help="What chooses the logged actions.")
+        str, typer.Option(metavar="SPEC", help="The logging policy, which chooses the actions.")
     ] = "uniform",
     timed: Annotated[
         bool, typer.Option("--timed", metavar=" ", help="Add a timestamp in any world.")
@@ -45,7 +50,7 @@ def generate(
     ] = None,
     **given: Any,
 ) -> None:
-    """Write a synthetic log."""
+    """Write a synthetic log from a world: a simulator whose truth is known."""
     _, settings = settle(world, given)
     import ope_datasets
 
@@ -78,11 +83,11 @@ def generate(
 @with_flags(
     ["policies", "horizon", "replicates", "seed", *DEPLOYMENT_FLAGS, "jobs", "format"],
     panels=False,
-    policies=f"Repeatable. Default: {', '.join(SIMULATED_POLICIES)}.",
-    horizon="Steps of deployment. Default: 10000.",
+    policies=f"A policy to run; repeatable. Default: {', '.join(SIMULATED_POLICIES)}.",
+    horizon="The steps (decisions) of each run. Default: 10000.",
     replicates="Runs of each policy. Default: 100.",
-    format="table (default), json or csv.",
-    reward_range="What policies see as 0 and 1. Default: the world's own.",
+    format="What to print: table, json or csv. Default: table.",
+    reward_range="The rewards that policies see as 0 and 1. Default: the world's own.",
 )
 def simulate(world: World, **given: Any) -> None:
     """Run policies online in a world with known truth."""

@@ -35,29 +35,46 @@ class FileOptions(Options):
 
     sql: str | None = option(None, "A DuckDB query whose result is the log.", FILES, "QUERY")
     input_format: Format | None = option(
-        None, f"{', '.join(FORMATS)}. Default: told from the content.", FILES, "NAME"
+        None, f"One of {', '.join(FORMATS)}. Default: told from the content.", FILES, "NAME"
     )
     columns: Names | None = option(
         None,
-        "Names for a file with no header; a last one like x* numbers the rest.",
+        "Names for a file with no header; a last one like 'x*' numbers the rest. Default: the "
+        "header.",
         FILES,
         "NAMES",
     )
-    separator: Separator | None = option(None, "One character, 'tab' or 'space'.", FILES, "CHAR")
+    separator: Separator | None = option(
+        None,
+        "What separates fields: one character, 'tab' or 'space'. Default: told from the content.",
+        FILES,
+        "CHAR",
+    )
     decimal: DecimalMark | None = option(
-        None, "The decimal mark: 'point' or 'comma'.", FILES, "MARK"
+        None, "The decimal mark: 'point' or 'comma'. Default: told from the content.", FILES, "MARK"
     )
     encoding: TextEncoding | None = option(
-        None, "For text that is not Unicode or Windows-1252.", FILES, "NAME"
+        None,
+        "The encoding of text that is not Unicode or Windows-1252. Default: told from the content.",
+        FILES,
+        "NAME",
     )
-    skip_rows: Whole | None = option(None, "Lines above the header.", FILES, "N")
+    skip_rows: Whole | None = option(
+        None, "Lines above the header. Default: told from the content.", FILES, "N"
+    )
     skip_footer: Whole | None = option(
         None, "Rows to leave off the end, such as totals.", FILES, "N"
     )
     ragged_rows: Literal["skip", "pad"] | None = option(
-        None, "Rows of the wrong length: 'skip' them, or 'pad' short ones.", FILES, "HOW"
+        None,
+        "Rows of the wrong length: 'skip' them, or 'pad' short ones. Default: such a row is an "
+        "error.",
+        FILES,
+        "HOW",
     )
-    sheet: str | int | None = option(None, "A workbook's sheet, by name or number.", FILES, "NAME")
+    sheet: str | int | None = option(
+        None, "A workbook's sheet, by name or number. Default: the only one in use.", FILES, "NAME"
+    )
     hash_width: Count = option(
         32,
         "How many numbers Vowpal Wabbit's sparse features become.",

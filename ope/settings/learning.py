@@ -24,7 +24,7 @@ class LearnSettings(Settings):
 
     model: Any = option(
         "auto",
-        "auto, tree:depth=2, linear, gbm, forest, or a learner such as linucb.",
+        "The kind of policy: auto, tree:depth=2, linear, gbm, forest, or a learner such as linucb.",
         LEARNING,
         "SPEC",
     )
@@ -32,7 +32,7 @@ class LearnSettings(Settings):
         None, "The most that the actions may cost, for all of the log's rows.", LEARNING, "X"
     )
     holdout: Holdout = option(
-        0.3, "The share of rows that is kept back to value the policy.", LEARNING, "SHARE"
+        0.3, "The share of rows that is held out to evaluate the policy.", LEARNING, "SHARE"
     )
     output: kinds.Several = option(
         (),
@@ -74,9 +74,12 @@ class ApplySettings(FileOptions):
         "X",
     )
     available: kinds.ColumnName | None = option(
-        None, "List of the actions on offer, or 'none'. Default: as in the log.", APPLYING, "COL"
+        None,
+        "The list of actions on offer in each row, or 'none'. Default: as in the log.",
+        APPLYING,
+        "COL",
     )
     seed: kinds.Whole = option(0, "The same seed and rows give the same actions.", APPLYING, "N")
     prefix: Annotated[str, Meta(description="some text, such as new_")] = option(
-        "", "Goes before the names of the two new columns.", APPLYING, "TEXT"
+        "", "Text to put before the names of the two new columns.", APPLYING, "TEXT"
     )

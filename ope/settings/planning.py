@@ -39,12 +39,17 @@ class PlanSettings(Settings):
     """An evaluation's options are all taken, so that its config file can be planned for."""
 
     lift: Gain | None = option(
-        None, "The gain to detect: in the reward's units, or such as 2%.", PLANNING, "X"
+        None,
+        "Required: the smallest gain worth detecting (under --cost, the saving), in the reward's "
+        "units or as a share such as 2%.",
+        PLANNING,
+        "X",
     )
-    power: Power = option(0.8, "The chance of detecting it.", PLANNING, "CHANCE")
+    power: Power = option(0.8, "The chance of detecting that gain.", PLANNING, "CHANCE")
     explore: Shares = option(
         (),
-        "Also plan for loggers that play these shares of rows at random, as in '0.05|0.2'.",
+        "Also plan for logging policies that give these shares of rows a random action, as in "
+        "'0.05|0.2'; up to 20.",
         PLANNING,
         "SHARES",
     )

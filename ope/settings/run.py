@@ -70,59 +70,79 @@ Lift = Annotated[Any, Meta(description="like 0.01 or 5%"), _lift]
 class Settings(LogOptions):
     policies: given.Policies = option(
         (),
-        "name or name:key=value,key=value; repeatable. "
-        "Default: ucb1, linucb (given features), epsilon-greedy, exp3, uniform.",
+        "A policy to evaluate, as 'name' or 'name:key=value,key=value' (see: ope policies); "
+        "repeatable. A value may be double-quoted, and 'label=' renames the policy. Default: "
+        "ucb1, linucb (given features), epsilon-greedy, exp3, uniform.",
         WHAT,
         "SPEC",
         names=("-p", "--policy"),
     )
     estimators: kinds.SomeWords = option(
         DEFAULT_ESTIMATORS,
-        f"Repeatable. Default: {', '.join(DEFAULT_ESTIMATORS)}.",
+        "How values are estimated (see: ope estimators); repeatable. The verdict rests on dr if it "
+        f"is among them. Default: {', '.join(DEFAULT_ESTIMATORS)}.",
         WHAT,
         "NAME",
         names=("-e", "--estimator"),
     )
     benchmark: given.Benchmark = option(
         "best-action",
-        "Regret is against best-action, best-model, logged or a policy.",
+        "What regret (reward given up) is measured against: best-action, best-model, logged or a "
+        "policy.",
         WHAT,
         "NAME",
     )
     reward_model: ModelChoice = option(
-        None, "mean, linear or gbm. Default: linear given named features, else mean.", WHAT, "NAME"
+        None,
+        "The regression that predicts rewards, for dm and dr: mean, linear or gbm. Default: "
+        "linear given named features, else mean.",
+        WHAT,
+        "NAME",
     )
     action_cost: Costs | None = option(
         None,
-        "What actions cost, in the reward's units, as in 'a=0.1,b=0.25'. Values are net of it.",
+        "What actions cost, in the reward's units, as in 'a=0.1,b=0.25'. Values, and "
+        "--reward-range, are then net of it.",
         WHAT,
         "COSTS",
     )
     bounds: kinds.Words = option(
         (),
-        "For fixed policies, add empirical-likelihood or confidence-sequence; repeatable.",
+        "For fixed policies, add limits that need no normal approximation: empirical-likelihood "
+        "or confidence-sequence; repeatable.",
         WHAT,
         "NAME",
     )
     extrapolate: kinds.Count | None = option(
-        None, "Add model-based values for this many steps.", WHAT, "T", limit=MAX_SIMULATED_STEPS
+        None,
+        "Also give values for this many steps, from a model of the log.",
+        WHAT,
+        "T",
+        limit=MAX_SIMULATED_STEPS,
     )
-    confidence: kinds.Level = option(0.95, "Of every interval.", WHAT, "LEVEL")
+    confidence: kinds.Level = option(0.95, "The confidence level of every interval.", WHAT, "LEVEL")
     bandwidth: Bandwidth = option(
         "auto", "How far a continuous action is smoothed to each side, or 'auto'.", KINDS, "H"
     )
 
     require_lift: Lift | None = option(
         None,
-        "Exit 1 unless the candidate, or else some policy, surely gains X, or X%.",
+        "Set a gate: exit 1 unless the candidate, or else some policy, gains significantly more "
+        "than X, in the reward's units or as a share of the reference's value such as 5%.",
         DECISION,
         "X",
     )
     candidate: PolicyLabel | None = option(
-        None, "The one policy that the gate judges.", DECISION, "LABEL"
+        None,
+        "The one policy that the gate judges (the treatment). Default: any policy.",
+        DECISION,
+        "LABEL",
     )
     against: PolicyLabel | None = option(
-        None, "What the candidate must beat: a policy, or logged (default).", DECISION, "LABEL"
+        None,
+        "The reference that it must beat (the control): a policy, or 'logged'. Default: logged.",
+        DECISION,
+        "LABEL",
     )
     guardrails: kinds.Several = option(
         (),
@@ -133,39 +153,60 @@ class Settings(LogOptions):
         names=("--guardrail",),
     )
     require_no_harm: kinds.Switch = option(
-        False, "No segment of --by may be surely worse than the reference.", DECISION
+        False,
+        "Fail if any segment of --by is significantly worse than under the reference.",
+        DECISION,
     )
     sensitivity: OddsFactor | None = option(
         None,
-        "Bound fixed policies' values and lifts, were the propensities' odds wrong by up to this "
-        "factor, such as 1.5.",
+        "Bound fixed policies' values and lifts under hidden confounding that makes the "
+        "propensities' odds wrong by up to this factor: 1 or more, such as 1.5.",
         DECISION,
         "LAMBDA",
     )
 
     horizon: AskedHorizon | None = option(
         None,
-        "How long the deployment lasts: steps, exact, log, a multiple such as 4x, or a span such "
-        "as 30d. Default: exact replay, and the log's full length beside it.",
+        "How many steps (decisions) each policy runs for: a number, 'log' (one for each row), a "
+        "multiple such as '4x', a span such as '30d', or 'exact' (the most that the log can "
+        "replay exactly). Default: exact replay, and the log's full length beside it.",
         REPLAY,
         "T",
     )
     replicates: kinds.Count = option(
-        16, "Replays of each learner.", REPLAY, "R", limit=MAX_REPLICATES
+        16,
+        "Runs of each learner (a policy that changes as rewards arrive).",
+        REPLAY,
+        "R",
+        limit=MAX_REPLICATES,
     )
     order: Literal["time", "shuffle", "file"] | None = option(
-        None, "time, shuffle or file. Default: time if the log has one.", REPLAY, "ORDER"
+        None,
+        "The order in which learners meet the rows: time, shuffle or file. Default: time if the "
+        "log has one, else shuffle.",
+        REPLAY,
+        "ORDER",
     )
-    seed: kinds.Whole = option(0, "The same seed gives the same numbers.", REPLAY, "N")
+    seed: kinds.Whole = option(
+        0, "The same seed gives the same numbers, on any number of threads.", REPLAY, "N"
+    )
     reward_range: kinds.Span | None = option(
-        None, "What policies see as 0 and 1. Default: the log's extremes.", REPLAY, "LOW,HIGH"
+        None,
+        "The rewards that policies see as 0 and 1; results stay in your units. Default: the log's"
+        " extremes.",
+        REPLAY,
+        "LOW,HIGH",
     )
     holdout: kinds.Share = option(
-        0.2, "Score a frozen copy of each learner on this last share.", REPLAY, "SHARE"
+        0.2,
+        "Also score a copy of each learner that stops learning before this last share of the "
+        "rows; 0 for none.",
+        REPLAY,
+        "SHARE",
     )
 
-    delay: kinds.Whole = option(0, "Feedback arrives N steps late.", DEPLOYMENT, "N")
-    batch: kinds.Count = option(1, "The policy updates every N steps.", DEPLOYMENT, "N")
+    delay: kinds.Whole = option(0, "Learners see each reward N steps late.", DEPLOYMENT, "N")
+    batch: kinds.Count = option(1, "Learners update every N steps.", DEPLOYMENT, "N")
     warm_start: kinds.Amount = option(
         0.0,
         "Learn from this first share (or number) of rows, and do not score them.",
@@ -174,12 +215,17 @@ class Settings(LogOptions):
     )
 
     jobs: kinds.Count | None = option(None, "Threads. Default: all cores.", RUNNING, "N")
-    scheduler: Scheduler = option(None, "A Dask scheduler, or 'local'.", RUNNING, "ADDRESS")
+    scheduler: Scheduler = option(
+        None, "Run on a Dask cluster: its scheduler's address, or 'local'.", RUNNING, "ADDRESS"
+    )
     format: Literal["table", "json", "csv", "markdown"] | None = option(
-        None, "table (default), json, csv or markdown.", RUNNING, "FORMAT"
+        None,
+        "What to print: table, json, csv or markdown. Default: table; in Python, nothing.",
+        RUNNING,
+        "FORMAT",
     )
     table: TableName = option(
-        "results", "The list of the JSON that goes to CSV and Parquet.", RUNNING, "NAME"
+        "results", "Which list of the JSON goes to CSV and Parquet, such as lifts.", RUNNING, "NAME"
     )
     verbose: kinds.Switch = option(
         False, "Show every table, and each warning in full.", RUNNING, names=("-v", "--verbose")
@@ -192,7 +238,7 @@ class Settings(LogOptions):
         names=("-o", "--output"),
     )
     config: kinds.File = option(
-        None, "A TOML file of flags; those given here win.", RUNNING, "FILE"
+        None, "A TOML file of flags. The command line wins over it.", RUNNING, "FILE"
     )
 
     @classmethod
