@@ -12,15 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.random import Generator
 
 from ope.data import Batch, Log
 from ope.errors import OpeError, PolicyError, listing
 from ope.numerics.arrays import Codes, Floats
 from ope.policies.base import Learner, Policy
-from ope.policies.checks import as_probabilities
 from ope.policies.fixed.rules import Choices, FixedPolicy, Rule, checked, frame_of, labelled
-from ope.policies.protocol import Decision, Feedback, Setup
+from ope.policies.protocol import Setup
 from ope.policies.reward_classifiers import SAMPLE_ROWS, Likeness, as_numbers, refusal
 from ope.policies.spec import literal
 
@@ -68,24 +66,6 @@ class PythonLearner(Learner):
         policy = copy.deepcopy(self.prototype)
         policy.start(setup)
         return Running(policy, self.title)
-
-    @staticmethod
-    def probabilities(state: Running, decision: Decision, rng: Generator, out: Floats) -> None:
-        given = state.policy.probabilities(decision, rng)
-        out[:] = as_probabilities(
-            given, out.shape, decision.available, state.title, lambda _: f"step {decision.step}"
-        )
-
-    @staticmethod
-    def chosen(state: Running, decision: Decision, action: int) -> None:
-        if hasattr(state.policy, "chosen"):
-            state.policy.chosen(decision, int(action))
-
-    @staticmethod
-    def update(state: Running, feedback: Feedback) -> None:
-        # The loop reuses these arrays, and a policy may well keep them.
-        own = {name: getattr(feedback, name).copy() for name in ("context", "action_features")}
-        state.policy.update(feedback._replace(action=int(feedback.action), **own))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -228,3 +228,31 @@ def test_a_model_that_does_not_fit_the_log(log):
     ]:
         with pytest.raises(ope.PolicyError, match=message):
             values(log, model)
+
+
+def test_what_a_plain_class_keeps_is_not_overwritten(log):
+    decided, told = {}, []
+
+    class Keeping(PlainUCB):
+        def chosen(self, decision, action):
+            decided[decision.step] = decision, action
+
+        def update(self, feedback):
+            told.append(feedback)
+
+    ope.evaluate(log, [Keeping], features="x*", replicates=1, delay=5, horizon="exact")
+    assert len(told) > 100
+    logged = set(log["x0"].cast(pl.Float32))
+    for feedback in told:
+        decision, action = decided[feedback.step]
+        assert (feedback.action, list(feedback.context)) == (action, list(decision.context))
+        assert np.float32(feedback.context[0]) in logged
+
+
+@pytest.mark.parametrize("method", ["probabilities", "chosen", "update"])
+def test_an_interruption_passes_through_the_loop(log, method):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        values(log, type("Stopped", (PlainUCB,), {method: interrupt}))

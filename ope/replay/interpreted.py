@@ -1,0 +1,72 @@
+"""The compiled loop around a learner in plain Python, which it calls only to decide and learn."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ope.numerics.arrays import Floats, Mask
+from ope.numerics.callback import call_back
+from ope.numerics.compiled import inline, kernel
+from ope.policies.base import Learner
+from ope.policies.checks import as_probabilities
+from ope.policies.custom import Running
+from ope.policies.protocol import Decision, Feedback
+from ope.replay.loop import Memory, are_probabilities, make_loop
+
+
+class _Callbacks(NamedTuple):
+    """Their addresses, or 0."""
+
+    probabilities: int
+    chosen: int
+    update: int
+
+
+def python_loop(state: Running, rng: Generator, memory: Memory, *rest: Any) -> int:
+    policy, out = state.policy, memory.probabilities
+
+    def probabilities(step: int, context: Floats, features: Floats, available: Mask) -> None:
+        given = policy.probabilities(Decision(step, context, features, available), rng)
+        try:
+            array = np.asarray(given, np.float64)
+        except (TypeError, ValueError):
+            array = out[:0]
+        if array.shape != out.shape:  # the loop checks the numbers themselves
+            as_probabilities(given, out.shape, available, state.title, f"step {step}".format)
+        out[...] = array
+
+    def chosen(step: int, context: Floats, features: Floats, available: Mask, action: int) -> None:
+        policy.chosen(Decision(step, context, features, available), action)
+
+    def update(*fields: Any) -> None:
+        # The loop reuses the arrays, and a policy may well keep them.
+        policy.update(Feedback._make((*fields[:-2], fields[-2].copy(), fields[-1].copy())))
+
+    callbacks = _Callbacks(id(probabilities), hasattr(policy, "chosen") * id(chosen), id(update))
+    return _compiled()(callbacks, rng, memory, *rest)
+
+
+def _probabilities(state: _Callbacks, decision: Decision, rng: Generator, out: Floats) -> None:
+    call_back(state.probabilities, decision[:])
+    if are_probabilities(out, decision.available):
+        total = out.sum()
+        for action in range(len(out)):
+            out[action] /= total
+
+
+def _chosen(state: _Callbacks, decision: Decision, action: int) -> None:
+    if state.chosen:
+        call_back(state.chosen, decision[:] + (action,))  # noqa: RUF005
+
+
+def _update(state: _Callbacks, feedback: Feedback) -> None:
+    call_back(state.update, feedback[:])
+
+
+@cache
+def _compiled() -> Callable[..., int]:
+    functions: Any = _probabilities, _chosen, _update, Learner._regime
+    return kernel(make_loop(*map(inline, functions), distrust=True), nogil=False)
