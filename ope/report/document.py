@@ -17,6 +17,8 @@ from ope.diagnostics.caveat import Caveat
 from ope.diagnostics.groups import bias_notes
 from ope.diagnostics.models import model_notes
 from ope.diagnostics.rankings import assumption
+from ope.inference.estimate import Interval
+from ope.inference.pairs import differences
 from ope.inference.rewards import effective_rows
 from ope.inference.scoreboard import Entry, Scoreboard
 from ope.models.given import GivenModel
@@ -34,8 +36,14 @@ SHOWN_ACTIONS = 12  # on a learning curve; the others' shares are pooled
 Document = dict[str, Any]
 
 
+class _AlreadyPlain(list[Document]):
+    """Rows that are too many to go through a second time."""
+
+
 def plain(value: Any) -> Any:
     """Strict JSON's types alone, with null for whatever is not a finite number."""
+    if isinstance(value, _AlreadyPlain):
+        return list(value)
     if isinstance(value, np.ndarray) and value.dtype == float and np.isfinite(value).all():
         return (value + 0.0).tolist()
     if isinstance(value, np.ndarray | np.generic):
@@ -209,16 +217,17 @@ def _results(board: Scoreboard) -> list[Document]:
 
 
 def _comparisons(board: Scoreboard) -> list[Document]:
-    return [
-        {
-            "policy": entry.title,
-            "against": other.title,
-            "estimator": name,
-            **difference(board.difference(board.of(entry, name) - board.of(other, name))),
-        }
-        for entry, other in itertools.combinations(board.entries, 2)
-        for name in board.estimators
-    ]
+    ends = {}
+    for name in board.estimators:
+        found = differences([board.of(entry, name) for entry in board.entries], board.difference)
+        ends[name] = [*zip(*map(plain, found), strict=True)]
+    value, low, high = difference(Interval(0.0, 0.0, 0.0))  # the names of the fields
+    pairs = itertools.combinations([entry.title for entry in board.entries], 2)
+    return _AlreadyPlain(
+        {"policy": own, "against": other, "estimator": name, value: x[0], low: x[1], high: x[2]}
+        for (own, other), *found in zip(pairs, *ends.values(), strict=True)
+        for name, x in zip(ends, found, strict=True)
+    )
 
 
 def _lifts(log: Log, answer: Answer, findings: Findings) -> Document:
