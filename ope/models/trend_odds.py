@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from ope.models.logger_models import PRIOR, Observations
 from ope.numerics.arrays import Floats
@@ -29,6 +28,8 @@ class TrendOdds:
 
     @classmethod
     def fit(cls, rows: Observations, spread: float) -> Self:
+        from scipy.ndimage import gaussian_filter1d  # slow to import
+
         x = rows.context - np.average(rows.context, axis=0, weights=rows.weight)
         weighted = x.T * rows.weight
         slopes = np.linalg.solve(weighted @ x + np.eye(x.shape[1]), weighted @ rows.action)

@@ -6,9 +6,11 @@ a hash of all that it was compiled from, and starts with a checksum.
 """
 
 import hashlib
+import io
 import os
 import pickle
 import secrets
+import sys
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,8 @@ from typing import Any
 
 from numba.core import config, serialize, sigutils
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.environment import _rebuild_env
+from numba.core.runtime import rtsys
 
 from ope.numerics.fingerprint import fingerprint
 
@@ -31,7 +35,6 @@ class KernelCache(NullCache):
         self.function, self.options = function, options
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         arguments = tuple(sigutils.normalize_signature(signature)[0])
         try:
             path = self._entry(arguments, context.codegen())
@@ -41,7 +44,13 @@ class KernelCache(NullCache):
             return None
         if payload is None:
             return None
-        found = self._numba.rebuild(context, pickle.loads(payload))
+        # Refreshing imports all that numba can compile, and takes longer than the rest of loading.
+        # Of all that, machine code links only to the allocator and to the secret of `hash`, unless
+        # it is a user's, whose bounds are checked: that may link to any extension.
+        rtsys.initialize(context)
+        if self.options.get("boundscheck") or b"_numba_hashsecret" in payload:
+            context.refresh()
+        found = self._numba.rebuild(context, _Unpickler(io.BytesIO(payload)).load())
         # A class that is defined inside a function is unpickled as another class.
         return found if found.signature.args == arguments else None
 
@@ -74,6 +83,21 @@ class KernelCache(NullCache):
         """
         if "<locals>" in self.function.__qualname__:
             self.function.__qualname__ = f"<locals>.{name}"
+
+
+class _Unpickler(pickle.Unpickler):
+    """numba would import the module of each function of its own that a kernel calls, and with them
+    scipy.linalg, for globals that only object mode reads.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return _environment if found is _rebuild_env else found
+
+
+def _environment(module: str, *rest: Any) -> Any:
+    spared = module.startswith("numba.") and module not in sys.modules
+    return _rebuild_env("numba" if spared else module, *rest)
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

@@ -247,3 +247,25 @@ def test_code_without_a_source_file_is_compiled_each_time(tiny):
     exec("from tiny.helpers import inline\ntripled = inline(lambda x: 3 * x)", notebook)
     assert kernels.summing(notebook["tripled"])(2) == 6
     assert not tiny.entries()
+
+
+def test_loading_spares_numbas_imports_unless_the_code_links_to_them(tiny):
+    (tiny.root / "tiny" / "kernels.py").write_text("""
+import numpy as np
+from ope.numerics.compiled import kernel
+
+@kernel
+def found(x):
+    return np.searchsorted(np.arange(9), x)
+
+@kernel
+def hashed(x):
+    return hash(x)
+""")
+    code = """
+import sys
+print(found(4), "numba.np.arraymath" in sys.modules, hashed("a") == hash("a"))
+print(len(found.stats.cache_hits), len(hashed.stats.cache_hits))
+"""
+    assert tiny.run(code) == ["4", "True", "True", "0", "0"]
+    assert tiny.run(code) == ["4", "False", "True", "1", "1"]
