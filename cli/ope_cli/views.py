@@ -18,7 +18,7 @@ def simulation_text(world: str, replicates: int, simulation: Row) -> str:
     table = Table(["policy", "value", "s.e.", "regret", "s.e.", "oracle regret"], cells)
     note = (
         f"Regret is against the best single action, worth {value(simulation['best_action_value'])} "
-        "per step. Oracle regret is against each step's best action."
+        "per decision. Oracle regret is against each step's best action."
     )
     return as_text([Section(world, lead), Section(table=table, notes=[note])]) + "\n"
 

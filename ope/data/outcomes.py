@@ -35,7 +35,10 @@ def find_outcomes(schema: pl.Schema, given: tuple[str, ...]) -> tuple[str, ...]:
 def check_outcomes(options: LogOptions) -> None:
     for role in ("action", "propensity"):
         if (column := getattr(options, role)) in options.outcomes:
-            raise SettingError(f"'{column}' is the {role}, so it cannot be an outcome as well.")
+            raise SettingError(
+                f"'{column}' is the {role}, so it cannot be an outcome as well. "
+                "Give --outcome a metric that was measured after the action, such as revenue."
+            )
 
 
 def read_outcomes(raw: pl.DataFrame, options: LogOptions, source: Source, start: int) -> pl.Series:

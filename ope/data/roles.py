@@ -94,7 +94,8 @@ def resolve(source: Source, options: LogOptions) -> tuple[LogOptions, list[str]]
     grouping = [column for column in columns if column in (*by, found.get("unit"))]
     for role in ("action", "reward", "propensity", "time"):
         if role not in found:
-            others = [*grouping, *outcomes * (role == "reward")]
+            # An outcome that is the action or the propensity is found, to be refused by name.
+            others = [*grouping, *outcomes * (role != "time")]
             among = free if usual_columns(role, free) else others
             if role == "time" and usual_columns(role, by):
                 times = _times(source, free + by)

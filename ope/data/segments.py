@@ -110,6 +110,11 @@ class Segments:
                 f"Column '{column}' is '{excerpt(fault[0])}' at {source.locate(fault[1])}, which "
                 f"is no number to put in a bin. {mend}{remedy}"
             )
+        if not some:
+            raise LogError(
+                f"Column '{column}' has no number in any row, so --by cannot cut it into bins. "
+                "Name another column."
+            )
 
     def _spelled(self, factors: Sequence[Factor]) -> str | None:
         return spell_factors(factors, self._columns)

@@ -44,6 +44,7 @@ class Judge:
     board: Scoreboard
     column: str
     rows: int  # of the log
+    per: str  # what a value is the mean over
 
     @property
     def own(self) -> Figure:
@@ -90,7 +91,7 @@ class Judge:
 
     def _finding(self, rail: Guardrail, limit: float) -> str:
         board, base = self.board, float(self.reference.value)
-        level = f"{100 * board.confidence:.10g}% range"
+        level = f"{100 * board.confidence:.10g}% interval"
         change, share = (
             board.difference(self.own - self.reference),
             board.relative(self.own, self.reference),
@@ -99,12 +100,12 @@ class Judge:
             return f"'{self.column}' has no estimate."
         if not rail.change:
             value = board.value(self.own)
-            text = f"'{self.column}' is {_ranged(value, level, rail.amount, False)} per decision"
+            text = f"'{self.column}' is {_ranged(value, level, rail.amount, False)} per {self.per}"
             versus = f"{_percent(float(share.value))} " * bool(np.isfinite(share.value))
             return f"{text}, {versus}against the reference's {spelled(base)}."
         start, end = (spelled(each, float(change.value)) for each in (base, float(self.own.value)))
         end = "an unknown value" if self.own.withheld else end
-        text = f"'{self.column}' goes from {start} to {end} per decision:"
+        text = f"'{self.column}' goes from {start} to {end} per {self.per}:"
         text += f" {_ranged(change, level, limit)}"
         if not share.has_ends:
             return f"{text}."
@@ -125,7 +126,7 @@ class Judge:
             outlook = "More rows cannot decide it, as the logger never made some of the choices."
             return replace(check, text=f"{check.text} {outlook}")
         if np.isnan(reach):
-            return replace(check, text=f"{check.text} It has no range; see the warnings.")
+            return replace(check, text=f"{check.text} It has no interval; see the warnings.")
         multiple = multiple_to_decide(gap, reach, unknown)
         needed = rounded_rows(multiple * self.rows) if multiple <= MOST_MULTIPLE else None
         return replace(check, rows_needed=needed, multiple=multiple)
@@ -145,15 +146,18 @@ class Judge:
         if hurt.any():
             change, share = (own - reference).value, board.relative(own, reference).value
             harms = [
-                f"{names[at]} ({signed(change[at])} per decision"  # type: ignore[index]
+                f"{names[at]} ({signed(change[at])} per {self.per}"  # type: ignore[index]
                 + (f", or {_percent(share[at])})" if np.isfinite(share[at]) else ")")  # type: ignore[index]
                 for at in np.flatnonzero(hurt)
             ]
-            status, text = FAILED, f"'{self.column}' is surely worse in {listing(harms, 5, '; ')}"
+            status, text = (
+                FAILED,
+                f"'{self.column}' is significantly worse in {listing(harms, 5, '; ')}",
+            )
         elif small.all():
             status, text = UNDECIDED, "No segment has rows enough to show harm"
         else:
-            status, text = PASSED, f"'{self.column}' is not surely worse in any segment"
+            status, text = PASSED, f"'{self.column}' is not significantly worse in any segment"
         text += "." if small.all() else f", allowing for the number of segments ({len(names)})."
         if small.any() and not small.all():
             text += f" Too small to tell: {listing(names[small], 8, '; ')}."

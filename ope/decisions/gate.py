@@ -40,7 +40,7 @@ def hold_gate(
     settings: Settings,
     log: Log,
 ) -> Gate | None:
-    judge = Judge(question, board, str(log.options.reward), log.rows)
+    judge = Judge(question, board, str(log.options.reward), log.rows, log.options.decision)
     if question.candidate is None:
         return None if settings.require_lift is None else _any_policy(judge, caveats, settings)
     checks, lift = [], None
@@ -85,7 +85,7 @@ def _summary(status: str, checks: list[Check], doubts: list[str]) -> str:
         return f"meets every check ({named})"
     if status == FAILED:
         return f"fails on {named}"
-    blocked = f"cannot pass while {listing(doubts)} stand{'s' * (len(doubts) == 1)}"
+    blocked = f"is blocked by the warning{'s' * (len(doubts) > 1)} {listing(doubts)}"
     return ", and ".join([f"is not settled on {named}"] * bool(named) + [blocked] * bool(doubts))
 
 

@@ -38,9 +38,9 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log, logged_rows: int) 
     stalled = [entry.title for entry in board.entries if entry.stalled]
     aside = f", leaving out {listing(stalled, 3)} (stalled)" if stalled else ""
     assumed = [each.provided for each in caveats if each.provided]
-    step = "slate" if log.options.slate else "slot" if log.options.position else "step"
+    per = log.options.decision
     if not rivals:
-        return Verdict(None, f"{_against_logged(leader, board, step)}{aside}{_provided(assumed)}.")
+        return Verdict(None, f"{_against_logged(leader, board, per)}{aside}{_provided(assumed)}.")
 
     gaps = {rival: gains[leader] - gains[rival] for rival in rivals}
     margins = {each: margin(gaps[each], len(rivals), [leader, each], board) for each in rivals}
@@ -51,7 +51,7 @@ def judge(board: Scoreboard, caveats: list[Caveat], log: Log, logged_rows: int) 
             assumed.append("the guessed features are all known before the action")
         aside += _provided(assumed)
         lead = spelled(float(gaps[rivals[0]].value))
-        text = f"{leader.title} is best, by {lead} per {step} over {rivals[0].title}{aside}."
+        text = f"{leader.title} is best, by {lead} per {per} over {rivals[0].title}{aside}."
         return Verdict(leader.title, text)
 
     names = [entry.title for entry in (leader, *close)]
@@ -75,7 +75,7 @@ def _provided(assumed: list[str]) -> str:
     return f", provided that {' and that '.join(assumed)}" if assumed else ""
 
 
-def _against_logged(entry: Entry, board: Scoreboard, step: str) -> str:
+def _against_logged(entry: Entry, board: Scoreboard, per: str) -> str:
     own = board.of(entry, board.lead)
     gap = board.gain(own - board.logged)
     relation = "which cannot be told apart from"
@@ -83,4 +83,4 @@ def _against_logged(entry: Entry, board: Scoreboard, step: str) -> str:
         if signed.value > margin(signed, 1, [entry], board):
             relation = word
     value, logged = (spelled(float(x.value), float(gap.value)) for x in (own, board.logged))
-    return f"{entry.title} has a value of {value} per {step}, {relation} the logged {logged}"
+    return f"{entry.title} has a value of {value} per {per}, {relation} the logged {logged}"

@@ -17,7 +17,7 @@ def check_guessed(log: Log, content: Content, title: str) -> list[Caveat]:
     if log.features_named or not used:
         return []
     message = (
-        f"It goes by {quoted(used)}, which were guessed to be features. One that is known only "
+        f"It uses {quoted(used)}, which were guessed to be features. One that is known only "
         "after the action makes a gain that cannot be had. Name the true ones with --features."
     )
     provided = "the guessed features are all known before the action"

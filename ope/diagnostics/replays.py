@@ -107,8 +107,8 @@ def _check_replicates(plan: Plan) -> list[Caveat]:
         return []
     cause += ", so" if in_file_order else ","
     message = (
-        f"{cause} the luck of a learner's run cannot be measured, and it gets no interval. "
-        f"Use {remedy}."
+        f"{cause} the variation between a learner's runs cannot be measured, and it gets no "
+        f"interval. Use {remedy}."
     )
     return [Caveat("no-interval", message, undermines=True)]
 

@@ -29,7 +29,7 @@ def check_log_support(log: Log, survey: Survey, deficient: int) -> list[Caveat]:
         consequence = "Intervals allow any reward for such choices."
         if log.pool and log.pool.method == INVERSE_VARIANCE:
             consequence = (
-                "A policy that makes such choices is valued by the other loggers; if none has "
+                "A policy that makes such choices is evaluated on the other loggers; if none has "
                 "support, its interval allows any reward for them."
             )
         message = (

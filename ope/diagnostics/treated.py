@@ -59,7 +59,7 @@ def check_reading(log: Log, otherwise_wrong: bool = False) -> list[Caveat]:
                 finding = "The propensity may be the chance of action '{}' in every row"
                 consequence = (
                     "The log is too short to tell, and read that way the gap between the actions "
-                    "is not sure."
+                    "is not significant."
                 )
                 return [_caveat(log, action, fits, finding, consequence)]
     return []

@@ -14,10 +14,10 @@ GISTS = {
     "drift": "rewards change over time",
     "dropped-rows": "rows were dropped, which may bias every value",
     "duplicate-rows": "rows were logged more than once",
-    "estimated-propensity": "the logger's chances of each action are only estimates",
+    "estimated-propensity": "the propensities are only estimates",
     "few-events": "too few rewards differ from the usual one",
     "group-bias": "the items of a group differ, which weighing by groups misses",
-    "guessed-features": "a policy goes by columns that were only guessed to be features",
+    "guessed-features": "a policy uses columns that were only guessed to be features",
     "heavy-tails": "a few extreme rewards dominate",
     "late-rewards": "the last rows' rewards have not all arrived",
     "loggers-disagree": "the loggers did not see the same traffic",
@@ -25,17 +25,17 @@ GISTS = {
     "missing-outcome": "an outcome is missing in some rows",
     "model-based": "figures rest on a model alone",
     "no-interval": "the uncertainty of the figures cannot be measured",
-    "no-support": "the logger never made some of the choices",
+    "no-support": "the logging policy never made some of the choices",
     "out-of-range": "a value lies outside the rewards' range",
-    "propensity-mismatch": "the recorded chances of each action do not fit the log",
+    "propensity-mismatch": "the recorded propensities do not fit the log",
     "ranking-assumption": "the slots affect each other more than the estimator assumes",
     "repeated-total": "a slate's total may have been counted once for each slot",
     "repeated-units": "rows that share an id were taken as independent",
     "short-horizon": "exact replay covers little of the log",
-    "stalled": "a replay stalled for want of rows",
+    "stalled": "a replay ran out of matching rows",
     "suspect-feature": "a column was probably not known before the action",
-    "training-rows": "a policy was scored on rows that it was learnt from",
-    "reward-classifier": "a model that was played as a policy may predict rewards",
+    "training-rows": "a policy was scored on its own training rows",
+    "reward-classifier": "a model that was given as a policy may predict rewards",
     "unmatched-actions": "an action is a place in a list, and may not be one item",
 }
 
@@ -130,7 +130,7 @@ def _against_logged(answer: Row, lift: Row, verb: str = "") -> str:
     if _side(low) == _side(high):
         near, far = sorted([low, high], key=abs)
         span = f"{size(near)} to {size(far)} {_side(far)}"
-    return f"{text} ({percent(answer['settings']['confidence'])} range: {span})"
+    return f"{text} ({percent(answer['settings']['confidence'])} interval: {span})"
 
 
 def _in_total(answer: Row, lift: Row) -> str:
@@ -148,13 +148,13 @@ def _certainty(answer: Row, lift: Row) -> str:
         return "That is not to be relied on."
     low, high = ends(lift, "difference")
     if low is None or high is None:
-        return "That has no range, so it is not sure."
+        return "That has no interval, so it may be chance."
     if low <= 0 <= high:
         return "That difference may be chance."
     if not lift["sure"]:
-        return "That margin is too thin to be sure of."
+        return "That margin is too thin to call significant."
     rise, fall = ("extra cost", "saving") if sections.is_cost(answer) else ("gain", "loss")
-    text = f"That {rise if low > 0 else fall} is sure"
+    text = f"That {rise if low > 0 else fall} is significant"
     return _on_conditions(answer, text)
 
 
@@ -164,7 +164,9 @@ def _others_sure(answer: Row, lifts: list[Row]) -> str:
     names = [x["policy"] for x in lifts if x.get("sure") and sign * x["difference"] > 0]
     if not names or lifts[0]["sure"]:
         return ""
-    return " " + _on_conditions(answer, f"Sure to beat the logged policy: {listing(names, 3)}")
+    return " " + _on_conditions(
+        answer, f"Significantly better than the logged policy: {listing(names, 3)}"
+    )
 
 
 def _on_conditions(answer: Row, text: str) -> str:

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
-from ope.report import drawing
+from ope.report import drawing, horizons
 from ope.report.drawing import BLUE, GREY, INK, PALE, RED, column
 from ope.report.sections import Row, grouped, interval_head, lead_rows
 
@@ -21,7 +21,7 @@ def values(part: SubFigure, document: Row, width: float) -> float:
     _intervals(axes, rows, labels)
     drawing.scale(axes.xaxis, int(1.3 * width))
     estimator = drawing.label(document["replay"]["estimator"], 1, 1)
-    part.supxlabel(f"{_per_step(document)} ({estimator}, {interval_head(document)})")
+    part.supxlabel(f"{_per_decision(document)} ({estimator}, {interval_head(document)})")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, fontsize=8)
     lines = max(each.count("\n") + 1 for each in labels)
     return 1.0 + len(rows) * max(0.27, lines * drawing.LINE_INCHES)
@@ -35,13 +35,12 @@ def estimators(part: SubFigure, document: Row, width: float) -> float:
             axes.axvline(lead["value"], color=GREY, linewidth=0.8, linestyle=":")
         _intervals(axes, rows, [drawing.label(row["estimator"], 1.2, 1) for row in rows])
         drawing.scale(axes.xaxis, 2)
-    part.supxlabel(f"{_per_step(document)} ({interval_head(document)})")
+    part.supxlabel(f"{_per_decision(document)} ({interval_head(document)})")
     return 0.5 + down * (0.45 + 0.17 * len(document["results"]) / len(policies))
 
 
-def _per_step(document: Row) -> str:
-    step = (document["log"].get("ranking") or {}).get("per", "step")
-    return f"{drawing.reward_word(document)} per {step}"
+def _per_decision(document: Row) -> str:
+    return f"{drawing.reward_word(document)} per {horizons.decision(document)}"
 
 
 def _intervals(axes: Axes, rows: list[Row], labels: list[str]) -> None:

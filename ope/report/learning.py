@@ -17,7 +17,9 @@ def verdict_on(document: Row) -> Row:
     learning, verdict = document["learning"], document["verdict"]
     if not _is_baseline(learning) or len(document["policies"]) > 2 or verdict["blocked_by"]:
         return {"text": verdict["text"].replace(" rows would show", " held-out rows would show")}
-    cause = "Nothing was surely better" if learning["candidates"] else "No feature did better"
+    cause = (
+        "Nothing was significantly better" if learning["candidates"] else "No feature did better"
+    )
     text = f"{cause} than the best single action, so learned is that: {_baseline(learning)}."
     return {"best": None, "text": text, "rows_needed": None}
 

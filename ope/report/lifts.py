@@ -154,7 +154,9 @@ def segments(answer: Row, _: Sequence[Row] = (), brief: bool = False) -> Section
 def _mark_notes(answer: Row, used: set[str], reference: str) -> list[str]:
     if reference != "logged" and not _no_harm(answer):
         return ["These intervals make no allowance for the number of segments."]
-    note = f"{HURTS}: surely worse than {reference} there, allowing for the number of segments."
+    note = (
+        f"{HURTS}: significantly worse than {reference} there, allowing for the number of segments."
+    )
     if HURTS not in used:
         note = "No policy is shown to hurt a segment."
         note = "No segment is shown to be hurt." if has_reference(answer) else note

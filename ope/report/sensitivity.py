@@ -62,8 +62,8 @@ def _finding(row: Row, factor: str) -> str:
     policy = row["policy"]
     other = _reference(row["against"])
     if not row["finding"]:
-        return f"{policy} is not surely better or worse than {other}, even at Λ = 1."
-    text = f"{policy} is surely {row['finding']} than {other}"
+        return f"{policy} is not significantly better or worse than {other}, even at Λ = 1."
+    text = f"{policy} is significantly {row['finding']} than {other}"
     if row["breaks_at"] is None:
         return f"{text} at every Λ up to {MAX_BREAKING_POINT:,}, past which none was tried."
     outcome = "holds" if row["sure"] else "does not hold"

@@ -69,7 +69,7 @@ class ApplySettings(FileOptions):
     budget: kinds.Amount | None = option(
         None,
         "The most that the actions may cost, for all of these rows. Default: as much for each row "
-        "as the policy was learnt with.",
+        "as the policy was trained with.",
         APPLYING,
         "X",
     )

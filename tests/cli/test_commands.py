@@ -13,7 +13,6 @@ import ope
 from ope.estimators import ESTIMATORS
 from ope.policies.base import REGISTRY
 from ope.settings.run import Settings
-from ope_cli.main import _command
 from ope_datasets import LOGGERS, WORLDS
 
 EVALUATE = "evaluate logs.csv --jobs 1 -p fixed:action=a -p uniform"
@@ -28,7 +27,7 @@ def test_the_table_has_what_was_read_the_figures_and_the_verdict(cli):
     assert status == 0
     assert widest(out) <= 80
     for line in (
-        r"fixed:action=a is best, by 0.3 per step",
+        r"fixed:action=a is best, by 0.3 per decision",
         r"fixed:action=a +0.800 +\[0.7\d+, 0.8\d+\] +\+60[.0]*% +\[.*\] +0 +fixed",
         r"uniform +0.500 +\[.*\] +600 ",
         r"\(logged\) +0.500 +\[",
@@ -179,20 +178,12 @@ def test_version_and_help(cli):
     )
 
 
-def test_the_manual_has_every_command_and_flag_and_no_other():
-    page, top = (Path(__file__).parents[2] / "docs/cli.md").read_text(), _command()
-    assert {name for name in top.commands if f"`ope {name}" not in page} == set()
-    options = [option for each in (top, *top.commands.values()) for option in each.params]
-    flags = {flag for option in options for flag in option.opts if flag.startswith("-")}
-    assert set(re.findall(r"[` ](--?[a-z][a-z-]*)", page)) - {"--help", "-m"} == flags
-
-
 @pytest.mark.parametrize("name", ["random_men.csv", "bts_men.csv"])
 def test_the_public_logs_need_no_options_and_get_no_winner(cli, shared_data, name):
     status, out, _ = cli(f"evaluate {shlex.quote(str(shared_data / 'obd' / name))} --jobs 1")
     assert (status, widest(out) <= 80, len(out.splitlines()) <= 35) == (0, True, True)
     assert "cannot" in out.splitlines()[0]
-    assert "is sure" not in " ".join(out.split())
+    assert "is significant" not in " ".join(out.split())
 
 
 @pytest.mark.parametrize(

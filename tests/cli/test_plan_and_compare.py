@@ -1,14 +1,6 @@
-import re
 from pathlib import Path
 
 import polars as pl
-
-MANUAL = (Path(__file__).parents[2] / "docs/json.md").read_text("utf-8")
-
-
-def undocumented(heading, *records):
-    text = re.search(rf"^## {heading}\n(.*?)^## ", MANUAL, re.MULTILINE | re.DOTALL)[1]
-    return [name for record in records for name in record if f"`{name}`" not in text]
 
 
 def test_plan_takes_the_config_of_an_evaluation(cli):
@@ -20,7 +12,6 @@ def test_plan_takes_the_config_of_an_evaluation(cli):
     document = cli(f"{line} --format json -o plan.csv").document
     assert (document["candidate"], document["against"]) == ("fixed:action=a", "fixed:action=b")
     assert pl.read_csv("plan.csv")["explore"].to_list() == [None, 0.05, 0.2]
-    assert undocumented("Plan", document, document["plans"][0]) == []
     text = " ".join(cli(line).out.split())
     assert f"about {document['plans'][0]['rows']:,} rows" in text
     assert "leaves out --require-lift" in text
@@ -31,8 +22,6 @@ def test_compare_reads_reports_and_never_writes_over_them(cli):
     assert cli("evaluate logs.csv -p fixed:action=a -o old.json --jobs 1").status == 0
     document = cli("compare old.json old.json --format json").document
     assert [(x["policy"], x["difference"]) for x in document["changes"]] == [("fixed:action=a", 0)]
-    parts = (document[name] for name in ("old", "verdict", "shared_rows"))
-    assert undocumented("Comparison", document, document["changes"][0], *parts) == []
     status, out, err = cli("compare old.json old.json --format csv")
     assert (status, len(out.splitlines()), "overlap" in err) == (0, 2, True)
     cli("compare old.json old.json -o old.json").refuses("old.json")

@@ -64,7 +64,6 @@ def test_factors_read_as_they_are_spelled(columns, data):
         (list(range(1, 13)), ["1 to 3", "4 to 6", "7 to 9", "10 to 12"]),
         ([0] * 9 + [5, 7, None], ["0", "5 to 7", "(missing)"]),
         ([7, 7, 7], ["7"]),
-        ([None, None], ["(missing)"]),
         (["-2", "NA", "10", "9"], ["-2", "9", "10", "(missing)"]),
         (pl.Series([0.6, 0.7], dtype=pl.Float32), ["0.6", "0.7"]),
         (
@@ -123,6 +122,12 @@ def test_cuts_are_those_of_the_rows_in_use(monkeypatch):
 def test_refusals(by, message):
     with pytest.raises(ope.OpeError, match=message):
         segments(frame(age=range(200), city=[f"c{i % 7}" for i in range(200)]), by)
+
+
+@pytest.mark.parametrize("cells", [[None, None], ["", "NA"], [np.nan, np.nan]])
+def test_an_empty_column_has_no_bins(cells):
+    with pytest.raises(ope.LogError, match="'x' has no number in any row"):
+        segments(frame(x=cells), "x:3")
 
 
 def test_a_cell_that_is_no_number():

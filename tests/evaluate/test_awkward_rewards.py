@@ -51,7 +51,7 @@ def test_an_exact_tie_of_any_size(size, estimator):
 def test_sentences_show_a_small_gap_between_large_values():
     log = log_of(np.resize([1001.0, 1000.0, 1001.02, 999.94], 4000))
     report = run(log, [A], require_lift=0.5)
-    assert "1,001.01 per step, better than the logged 1,000.49" in report["verdict"]["text"]
+    assert "1,001.01 per decision, better than the logged 1,000.49" in report["verdict"]["text"]
     assert "e+" not in run(log.with_columns(pl.col("reward") * 1e4), [A, B])["verdict"]["text"]
 
 

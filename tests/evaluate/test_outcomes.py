@@ -122,3 +122,9 @@ def test_choices_without_support_leave_an_outcome_open_too(log):
 def test_what_is_no_number_is_refused(log, cells, message):
     with pytest.raises(ope.LogError, match=message):
         run(log.with_columns(fee=pl.Series(cells * 3000)), [B], outcomes="fee")
+
+
+@pytest.mark.parametrize("role", ["action", "propensity"])
+def test_an_outcome_that_has_another_role_is_refused_as_that(log, role):
+    with pytest.raises(ope.SettingError, match=f"'{role}' is the {role}, so it cannot be an"):
+        ope.evaluate(log, [B], outcomes=role)

@@ -230,7 +230,7 @@ def test_the_report_says_it_in_words(textbook, tmp_path):
     assert [row["policy"] for row in report.to_dict()["sensitivity"]] == [A]
     report.save(tmp_path / "report.json")
     text = " ".join(ope.load_report(tmp_path / "report.json").to_text().split())
-    assert f"{A} is surely better than the logged policy until Λ = " in text
+    assert f"{A} is significantly better than the logged policy until Λ = " in text
     assert "Learners get no bounds (ucb1)" in text
 
 

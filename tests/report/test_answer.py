@@ -34,8 +34,8 @@ TIED = {"best": None, "text": "ucb1 and uniform cannot be told apart on this log
 def test_a_sure_gain(two):
     assert words(with_lift(two, 0.46, 0.40, 0.52, True)) == (
         "ucb1 is best. Over 200,000 decisions, about 7 days, it would have earned 46% more than "
-        "the logged policy (95% range: 40% to 52% more), or 46,000 more in total. "
-        "That gain is sure."
+        "the logged policy (95% interval: 40% to 52% more), or 46,000 more in total. "
+        "That gain is significant."
     )
 
 
@@ -43,34 +43,42 @@ def test_a_sure_gain(two):
     ("lift", "said"),
     [
         ((0.05, -0.03, 0.13), "3% less to 13% more), or 5,000 more in total. That difference may"),
-        ((0.08, 0.01, 0.15), "8,000 more in total. That margin is too thin to be sure of."),
-        ((0.08, None, None), "policy, or 8,000 more in total. That has no range"),
+        ((0.08, 0.01, 0.15), "8,000 more in total. That margin is too thin to call significant."),
+        ((0.08, None, None), "policy, or 8,000 more in total. That has no interval"),
     ],
 )
 def test_an_unsure_gain(two, lift, said):
     text = words(with_lift(two, *lift, False))
     assert said in text
-    assert "is sure" not in text
+    assert "is significant" not in text
 
 
 def test_a_winner_may_still_lose_to_the_logged_policy(two):
     text = words(with_lift(two, -0.24, -0.3, -0.18, True))
-    assert "earned 24% less than the logged policy (95% range: 18% to 30% less)" in text
-    assert text.endswith("24,000 less in total. That loss is sure.")
+    assert "earned 24% less than the logged policy (95% interval: 18% to 30% less)" in text
+    assert text.endswith("24,000 less in total. That loss is significant.")
 
 
 @pytest.mark.parametrize(
     ("lift", "said", "called"),
     [
-        ((-0.2, -0.26, -0.14), "20% less than the logged policy (95% range: 14% to 26%", "saving"),
-        ((0.2, 0.14, 0.26), "20% more than the logged policy (95% range: 14% to 26%", "extra cost"),
+        (
+            (-0.2, -0.26, -0.14),
+            "20% less than the logged policy (95% interval: 14% to 26%",
+            "saving",
+        ),
+        (
+            (0.2, 0.14, 0.26),
+            "20% more than the logged policy (95% interval: 14% to 26%",
+            "extra cost",
+        ),
     ],
 )
 def test_costs(two, lift, said, called):
     two["log"]["direction"] = "minimize"
     text = words(with_lift(two, *lift, True))
     assert f"it would have cost {said}" in text
-    assert text.endswith(f"That {called} is sure.")
+    assert text.endswith(f"That {called} is significant.")
     assert "Cost per decision (dr; lower is better)" in repr(ope.Report(two))
 
 
@@ -87,18 +95,20 @@ def test_a_wide_leader_does_not_hide_a_sure_gain(two):
         "difference": 0.1,
         "sure": True,
     }
-    assert words(two).endswith("may be chance. Sure to beat the logged policy: uniform.")
+    assert words(two).endswith(
+        "may be chance. Significantly better than the logged policy: uniform."
+    )
 
 
 def test_a_condition_stays_with_the_gain(two):
     with_lift(two, 0.46, 0.40, 0.52, True, **TIED, provided=["the logger did not go by 'x'"])
-    assert words(two).endswith("is sure, provided that the logger did not go by 'x'.")
+    assert words(two).endswith("is significant, provided that the logger did not go by 'x'.")
 
 
 def test_with_no_percentage_the_lift_is_given_per_decision(two):
     for lift in with_lift(two, 0.46, 0.40, 0.52, True)["deployment"]["lifts"]:
         lift |= dict.fromkeys(["relative", "relative_low", "relative_high"])
-    assert "0.230 more per decision than the logged policy (95% range: 0.200 to" in words(two)
+    assert "0.230 more per decision than the logged policy (95% interval: 0.200 to" in words(two)
 
 
 def test_a_stalled_policy_does_not_lead(two):
@@ -116,9 +126,9 @@ def test_a_blocked_verdict_says_why_and_nothing_is_sure(skewed_log):
     assert all(not lift["low"] < 0 < lift["high"] for lift in wrong["lifts"])
     assert [lift["sure"] for lift in wrong["lifts"]] == [False, False]
     text = words(wrong)
-    assert text.startswith("This log cannot tell which policy is best: the recorded chances")
+    assert text.startswith("This log cannot tell which policy is best: the recorded propensities")
     assert text.endswith("That is not to be relied on.")
-    assert not re.search("sure|fixed|uniform", text)
+    assert not re.search("significant|fixed|uniform", text)
 
 
 def test_the_deployment_leads_with_only_its_own_warnings(two):

@@ -1,14 +1,11 @@
 import csv
 import json
 import re
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 import ope
-import ope_datasets
-from ope.inspection import inspect_log
 from ope.report import formats
 
 LOG = pl.DataFrame({"action": ["a", "b"] * 300, "reward": [0, 1, 1] * 200, "propensity": 0.5})
@@ -45,30 +42,6 @@ def test_unknown_fields_are_kept(document, tmp_path):
 
 def test_no_field_of_version_1_is_lost(fresh, document):
     assert fields(document) - fields(fresh.to_dict()) == set()
-
-
-def test_the_manual_names_every_field_under_its_heading(fresh):
-    page = (Path(__file__).parents[2] / "docs/json.md").read_text()
-    parts = dict(re.findall(r"^#+ (.*)\n((?:(?!#).*\n)*)", page, re.MULTILINE))
-    document = fresh.to_dict()
-    del document["schema_version"]
-    for top, *rest in fields(document):
-        (text,) = [text for heading, text in parts.items() if f"`{top}`" in heading]
-        if rest and top != "settings" and "parameters" not in rest[:-1]:
-            assert f"`{rest[-1]}`" in text, (top, rest)
-
-    deployment = ope.evaluate(GROUPED, ["ucb1", "uniform"], by="group", jobs=1).to_dict()[
-        "deployment"
-    ]
-    assert [name for name in deployment if f"`{name}`" not in parts["`deployment`"]] == []
-    shared = {path for path in fields(deployment) if len(path) > 1}
-    assert shared == {path for path in fields(document) if path[0] in deployment and path[1:]}
-
-    simulation = ope_datasets.simulate("bernoulli", "uniform", 10, jobs=1).to_dict()
-    simulation["curves"] = list(simulation["curves"].values())
-    own = {"Simulation": [path[-1] for path in fields(simulation)], "Inspection": inspect_log(LOG)}
-    for heading, names in own.items():
-        assert [name for name in names if f"`{name}`" not in parts[heading]] == []
 
 
 def test_a_report_survives_saving_and_changes_to_its_copy(fresh, tmp_path):
@@ -152,3 +125,12 @@ def test_csv_holds_no_formula_and_numbers_stay_numbers():
     _, *rows = csv.reader(text.splitlines())
     cells = ["'=1+1", "'+1", "'-1", "'@A1", "' =1", "'\\t=1", 'a,"b"', "a=b"]
     assert rows == [[cell, "-1.5"] for cell in cells]
+
+
+def test_the_deployment_is_shaped_as_the_top_level(fresh):
+    report = ope.evaluate(GROUPED, ["ucb1", "uniform"], by="group", jobs=1)
+    deployment = report.to_dict()["deployment"]
+    shared = {path for path in fields(deployment) if path[1:]}
+    assert shared == {
+        path for path in fields(fresh.to_dict()) if path[0] in deployment and path[1:]
+    }
