@@ -2,7 +2,7 @@
 
     python benchmarks/adaptive.py [--seed 0] [--worlds 100] [--logs 25]
 
-Prints the tables of docs/reference/estimators.md, and exits 1 if the target is missed.
+Prints the tables of docs/reference/calibration.md, and exits 1 if the target is missed.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/continuous.py [coverage] [estimated] [faults] [peers] [cost]
 
-Prints the figures of docs/continuous.md. `peers` needs obp.
+Prints the figures of docs/reference/calibration.md and performance.md. `peers` needs obp.
 """
 
 import resource

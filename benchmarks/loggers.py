@@ -2,7 +2,7 @@
 
     python benchmarks/loggers.py [pooling] [broken] [peers]
 
-Prints the figures of docs/loggers.md. `peers` needs obp.
+Prints the figures of docs/reference/calibration.md. `peers` needs obp.
 """
 
 import sys

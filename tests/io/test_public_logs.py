@@ -1,4 +1,4 @@
-"""Each public file, read by the command in docs/logs.md, gives its known figure."""
+"""Each public file, read by the flags in docs/reference/formats.md, gives its known figure."""
 
 import pytest
 

@@ -1,7 +1,11 @@
-"""Every example in the manual runs, and every link leads somewhere."""
+"""Every example in the manual runs, and every link leads somewhere.
+
+CONTRIBUTING.md says what the word after a block's language means.
+"""
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,43 +16,74 @@ from ope_cli.main import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def examples(page):
-    """A page's Python blocks and its `ope` commands, in order."""
-    for language, text in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            yield text
+def name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def commands(text):
+    lines = [shlex.split(line, True) for line in text.replace("\\\n", "").splitlines()]
+    return [words[1:] for words in lines if words[:1] == ["ope"]]
+
+
+def blocks(page, public=False):
+    """A page's blocks that need the public logs, with their output; or all the others."""
+    needs = False
+    for language, tag, text in BLOCK.findall(page.read_text("utf-8")):
+        needs = tag == "public" or (needs and tag == "output")
+        if needs == public:
+            yield language, tag, text
+
+
+def run(page, capsys, public=False):
+    names, printed = {"__name__": "__main__"}, ""
+    for language, tag, text in blocks(page, public):
+        if tag == "output":
+            for part in text.split("…\n"):
+                assert part in printed
+        elif "." in tag:
+            Path(tag).write_text(text, "utf-8")
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), names)
         elif language == "sh":
-            lines = [shlex.split(line, True) for line in text.replace("\\\n", "").splitlines()]
-            yield from (words for words in lines if words[:1] == ["ope"])
+            for words in commands(text):
+                assert main(words) == 0, words
+        printed = capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(examples(page))], ids=lambda p: p.name
-)
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page in PAGES if any(blocks(page))], ids=name)
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    for example in examples(page):
-        if isinstance(example, str):
-            exec(compile(example, page.name, "exec"), names)
-        else:
-            assert main(example[1:]) == 0, example
+    run(page, capsys)
 
 
-def test_the_readme_shows_real_output(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", [page for page in PAGES if any(blocks(page, True))], ids=name)
+def test_examples_on_public_logs_run(page, shared_data, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for words in list(examples(ROOT / "README.md"))[:2]:
-        assert main(words[1:]) == 0
-    printed = capsys.readouterr().out.splitlines()
-    blocks = BLOCK.findall((ROOT / "README.md").read_text("utf-8"))
-    shown = next(text for language, text in blocks if language == "text").splitlines()
-    assert [line for line in shown if line not in [*printed, "…"]] == []
+    shutil.copy(shared_data / "hillstrom" / "hillstrom.csv", tmp_path)
+    run(page, capsys, public=True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_no_command_hides_in_a_block_that_is_not_run(page):
+    for language, tag, text in blocks(page):
+        assert language in ("sh", "python") or tag or not re.search(r"^ope |\bope\.\w+\(", text, re.M)
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", index.read_text("utf-8"))}
+    assert set(index.parent.rglob("*.md")) - linked == {index}
+
+
+def test_the_guides_stay_short():
+    guides = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    assert sum(len(page.read_text("utf-8").split()) for page in guides) <= 15_000
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text("utf-8"))
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
@@ -62,11 +97,12 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_warning_and_estimator_is_documented():
     def missing(names, *pages):
         text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in pages)
-        return [name for name in names if not re.search(rf"[`.]{name}[`(]", text)]
+        return [each for each in names if not re.search(rf"[`.]{each}[`(]", text)]
 
     source = "".join(path.read_text("utf-8") for path in (ROOT / "ope").rglob("*.py"))
     codes = set(re.findall(r'Caveat\(\s*"([\w-]+)"', source))
     assert len(codes) >= 11
     assert missing(codes, "warnings.md") == []
+    assert missing(codes, "reference/checks.md") == []
     assert missing(ESTIMATORS, "reference/estimators.md") == []
     assert missing(ope.__all__, "reference/python.md", "reference/policies.md") == []
