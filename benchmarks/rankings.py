@@ -2,7 +2,8 @@
 
     python benchmarks/rankings.py [coverage] [warning] [peers] [speed] [memory]
 
-Prints the figures of docs/reference/calibration.md and performance.md. `peers` and `speed` need obp and vw-estimators.
+Prints the figures of docs/reference/calibration.md and performance.md. `peers` and `speed` need
+obp and vw-estimators.
 """
 
 import subprocess

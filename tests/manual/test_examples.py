@@ -69,7 +69,9 @@ def test_examples_on_public_logs_run(page, shared_data, tmp_path, monkeypatch, c
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_no_command_hides_in_a_block_that_is_not_run(page):
     for language, tag, text in blocks(page):
-        assert language in ("sh", "python") or tag or not re.search(r"^ope |\bope\.\w+\(", text, re.M)
+        assert (
+            language in ("sh", "python") or tag or not re.search(r"^ope |\bope\.\w+\(", text, re.M)
+        )
 
 
 def test_the_index_lists_every_page():
