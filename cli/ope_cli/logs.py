@@ -98,8 +98,9 @@ def convert(
 ) -> None:
     """Write any log as one Parquet file that needs no flags."""
     source, settings = settle(logs, given)
+    options = {key: value for key, value in keywords(settings).items() if key != "output"}
     with working():
-        rows = ope.convert(source, output, **vars(settings))
+        rows = ope.convert(source, output, **options)
     emit(f"Wrote {count(rows, 'row')} to {printable(output)}.\n")
 
 
