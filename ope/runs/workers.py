@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from ope.errors import SettingError
@@ -12,6 +13,7 @@ from ope.runs.job import Job
 from ope.runs.learners import Outcome, replay_learners
 from ope.runs.splits import Scores, Splits, Splitting
 from ope.runs.threads import thread_pool
+from ope.runs.versions import checked, own_versions, require_alike
 
 T = TypeVar("T")
 CONNECT_SECONDS = 5
@@ -46,9 +48,10 @@ class Cluster(Threads):
     def __init__(self, client: Any, jobs: int | None) -> None:
         super().__init__(jobs)
         self.client = client
+        require_alike(client)
 
     def map(self, stage: str, task: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
-        futures = self.client.map(task, items, pure=False)
+        futures = self.client.map(partial(checked, own_versions(), task), items, pure=False)
         try:
             for done, future in enumerate(futures, 1):
                 yield future.result()

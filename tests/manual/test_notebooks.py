@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import nbformat
@@ -18,6 +19,8 @@ def test_a_notebook_runs_and_is_saved_with_its_plots(path, tmp_path, request, mo
     if any("HILLSTROM" in cell.source for cell in notebook.cells):
         log = request.getfixturevalue("shared_data") / "hillstrom" / "hillstrom.csv"
         monkeypatch.setenv("HILLSTROM", str(log))
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    assert re.findall(r"to_dict|\._\w+|(?:from|import) ope\w*\.", code) == []  # public names only
     saved = pictures(notebook)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures(notebook) == saved > 0

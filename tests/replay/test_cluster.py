@@ -3,12 +3,15 @@
 import os
 import signal
 import socket
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import pytest
 
 import ope
 import ope_datasets
+from ope.runs import versions, workers
 from reading import run
 
 distributed = pytest.importorskip("distributed")
@@ -16,6 +19,12 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def client():
+    with two_workers() as connected:
+        yield connected
+
+
+@contextmanager
+def two_workers():
     options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
         distributed.LocalCluster(
@@ -94,3 +103,66 @@ def test_adaptive_dr_is_that_of_a_local_run(client, folder):
     policies = ["uniform", lambda rows: np.where(rows["x0"] > 0, "0", "1")]
     options = {"estimators": ["adaptive-dr"], "features": "x*", "benchmark": "best-model"}
     assert run(folder, policies, scheduler=client, **options) == run(folder, policies, **options)
+
+
+@pytest.mark.parametrize("library", ["numba", "polars"])
+def test_a_worker_with_another_version_is_refused_by_name(client, folder, library):
+    def swap(version):
+        module = __import__(library)
+        module.__version__, before = version, module.__version__
+        return before
+
+    address = min(client.nthreads())
+    before = client.run(swap, "0.1", workers=[address])[address]
+    try:
+        with pytest.raises(ope.SettingError, match=f"{address} .* {library} is 0.1 there"):
+            run(folder, ["uniform"], scheduler=client)
+    finally:
+        client.run(swap, before, workers=[address])
+
+
+def test_other_source_is_refused_even_on_a_worker_that_joins_later(client, folder, monkeypatch):
+    ours = versions.own_versions() | {"ope": "0.1.0 (source 00000000)"}
+    monkeypatch.setattr(workers, "own_versions", lambda: ours)  # which the first check does not use
+    with pytest.raises(ope.SettingError, match=r"ran a task .* ope is 0.1.0 .* there"):
+        run(folder, ["uniform"], scheduler=client)
+
+
+def kinds():
+    """A call of each kind of evaluation."""
+
+    def generated(world, logger="uniform"):
+        world = ope_datasets.world(world)
+        return ope_datasets.generate(world, 3000, logger), ope_datasets.log_options(world)
+
+    log, shares = generated("logistic")[0], np.random.default_rng(0).dirichlet(np.ones(5), 3000)
+    learned = ope.learn(log, "linear", features="x*", reward_model="linear")
+    decision = {"guardrails": "x1<=+0.5", "by": "x0:3", "require_no_harm": True, "features": "x0"}
+    several = {"logger": "logger", "features": "none"}
+    for (source, options), policies in [
+        (generated("rankings"), ["ranking:scores=score_*,temperature=0.3"]),
+        (generated("pricing"), ["fixed:action=20"]),
+        (generated("grouped"), ["fixed:action=7"]),
+        ((generated("logistic", "several")[0], several), ["uniform"]),
+        ((log, decision | {"action_cost": "1=0.1"}), ["fixed:action=1"]),
+        ((log, {"reward_model": shares}), [shares, learned]),
+    ]:
+        yield partial(run, source, policies, **options)
+
+
+def test_every_kind_gives_a_local_runs_numbers_and_outlives_a_worker(tmp_path):
+    class Fatal(distributed.WorkerPlugin):
+        """Takes a worker down once, as it starts on a task."""
+
+        def transition(self, key, start, finish, **_):
+            if finish == "executing":
+                with suppress(FileNotFoundError):
+                    marker.unlink()
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+    (marker := tmp_path / "kill").touch()
+    with two_workers() as client:
+        client.register_plugin(Fatal())
+        for call in kinds():
+            assert call(scheduler=client) == call()
+            assert not marker.exists()
