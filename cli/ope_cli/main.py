@@ -1,7 +1,9 @@
 """The entry point: which commands there are, and how a run ends."""
 
 import gc
+import os
 import signal
+import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +19,6 @@ from ope_cli.streams import complain, emit
 BAD_INPUT, FAULT = 2, 3
 
 _CONTEXT: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
-app = typer.Typer(add_completion=False, context_settings=_CONTEXT)
 _PANELS: dict[str, list[Any]] = {
     "On a log": [logs.evaluate, logs.inspect, logs.tune, logs.convert, logs.report],
     "Planning and comparing": [decisions.plan, decisions.compare],
@@ -25,12 +26,8 @@ _PANELS: dict[str, list[Any]] = {
     "On simulated data": [synthetic.demo, synthetic.generate, synthetic.simulate],
     "Lists": [listings.policies, listings.estimators, listings.worlds],
 }
-for _panel, _commands in _PANELS.items():
-    for _each in _commands:
-        app.command(cls=Command, rich_help_panel=_panel)(_each)
 
 
-@app.callback(invoke_without_command=True)
 def _top(
     version: Annotated[
         bool, typer.Option("--version", help="Show the version and exit.", metavar=" ")
@@ -55,7 +52,9 @@ def _top(
 
 def run() -> int:
     """The whole of a process. Most of its objects are the libraries', and live until it ends."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)  # more than the imports make
+    # OpenBLAS's idle threads would spin for 2²⁶ cycles, on cores that the replay needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     status = main()
     gc.freeze()  # spares a last search of them all
     return status
@@ -63,9 +62,10 @@ def run() -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Only a failed gate gives 1."""
+    words = sys.argv[1:] if arguments is None else arguments
     with _interruptible() as received:
         try:
-            status = _command().main(arguments, "ope", standalone_mode=False) or 0
+            status = _command(words).main(arguments, "ope", standalone_mode=False) or 0
         except SystemExit as error:
             if not isinstance(error.__context__, BrokenPipeError):
                 raise
@@ -76,7 +76,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 128 + received[0] if received else status
 
 
-def _command() -> Any:
+def _command(arguments: Sequence[str] = ()) -> Any:
+    """With the command that the arguments name, or else all: their flags are slow to build."""
+    app = typer.Typer(add_completion=False, context_settings=_CONTEXT)
+    app.callback(invoke_without_command=True)(_top)
+    panels = {each: panel for panel, commands in _PANELS.items() for each in commands}
+    for each in [each for each in panels if each.__name__ in arguments[:1]] or panels:
+        app.command(cls=Command, rich_help_panel=panels[each])(each)
     top: Any = typer.main.get_command(app)
     for each in (top, *top.commands.values()):
         # Typer would show --help as if it took a value.
