@@ -51,9 +51,10 @@ class Greedy:
         self.means[action] += (feedback.reward - self.means[action]) / self.plays[action]
 
 log = pl.read_parquet(sys.argv[1])
-ope.evaluate(log.head(1000), [Greedy], horizon="exact", jobs=1)
+exact = {"horizon": "exact"} if sys.argv[3] == "now" else {}  # the released default
+ope.evaluate(log.head(1000), [Greedy], jobs=1, **exact)
 begun = time.process_time()
-ope.evaluate(log, [Greedy], horizon="exact", jobs=1)
+ope.evaluate(log, [Greedy], jobs=1, **exact)
 print(time.process_time() - begun)
 """
 
@@ -93,22 +94,20 @@ def start() -> Iterator[bool]:
 
     with tempfile.TemporaryDirectory() as folder:
         frame().write_parquet(path := Path(folder, "log.parquet"))
-        cases = {"default": (), "one fixed policy": ("-p", "uniform", "-e", "snips")}
-        times = in_turns(
-            *(
-                partial(command, checkout, path, *flags)
-                for flags in cases.values()
-                for checkout in (released(), HERE)
-            ),
-            repeats=5,
+        cases = (), ("-p", "uniform", "-e", "snips"), ("--horizon", "exact")
+        old, *times = in_turns(
+            partial(command, released(), path),
+            *(partial(command, HERE, path, *flags) for flags in cases),
+            repeats=7,
         )
-    print("| Command | Released, CPU s | Wall s | Now, CPU s | Wall s | Of the released default |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, old, new, most in zip(cases, times[::2], times[1::2], (3, 1.5), strict=True):
-        cpu, wall = new / times[0]
-        seconds = " | ".join(f"{each:.2f}" for each in (*old, *new))
-        print(f"| {name} | {seconds} | {cpu:.2f}× CPU, {wall:.2f}× wall |")
-        yield cpu <= most / 3.9
+    print(f"The released default, an exact replay, takes {old[0]:.2f} CPU s and {old[1]:.2f} s.\n")
+    print("| Flags | CPU s | Wall s | Of the released default |\n|---|--:|--:|--:|")
+    for flags, new in zip(cases, times, strict=True):
+        cpu, wall = new / old
+        name = " ".join(flags) or "none"
+        print(f"| {name} | {new[0]:.2f} | {new[1]:.2f} | {cpu:.2f}× CPU, {wall:.2f}× wall |")
+    yield times[0][0] / old[0] <= 3 / 3.9
+    yield times[1][0] / old[0] <= 1.5 / 3.9
 
 
 def fixed() -> Iterator[bool]:
@@ -131,7 +130,8 @@ def python() -> Iterator[bool]:
         frame().write_parquet(path := Path(folder, "log.parquet"))
         for contextual in (False, True):
             words = "-c", LEARNER, path, str(contextual)
-            samples = [[float(run(each, *words)) for each in (released(), HERE)] for _ in range(3)]
+            turns = (released(), *words, "released"), (HERE, *words, "now")
+            samples = [[float(run(*each)) for each in turns] for _ in range(3)]
             old, new = map(statistics.median, zip(*samples, strict=True))
             print(f"| `contextual = {contextual}` | {old:.2f} | {new:.2f} | {new / old:.2f}× |")
             yield new <= old / 4
