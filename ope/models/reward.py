@@ -13,8 +13,10 @@ from ope.models.given import GivenModel
 from ope.models.items import pooled_means
 from ope.models.predictions import Predictions
 from ope.models.survey import Survey
-from ope.numerics.arrays import Codes, Counts, Floats
-from ope.numerics.compiled import take_codes
+from ope.numerics import lanes
+from ope.numerics.arrays import Codes, Counts, Floats, read_only
+from ope.numerics.compiled import bare_kernel, take_codes
+from ope.numerics.lanes import LANES
 from ope.settings.given import Predicted
 
 FIT_ROWS = 500_000  # more would barely narrow an interval; every row is still scored
@@ -106,6 +108,14 @@ class LinearModel(FeatureModel):
     intercepts: Floats  # folds × actions
     slopes: Floats  # folds × actions × features, the context's first
 
+    def predict_by(self, batch: Batch, fold_of: Codes | Counts) -> Floats:
+        if batch.action_features is not None:
+            return super().predict_by(batch, fold_of)
+        table, context = np.empty((len(batch), self.n_actions)), self.design.context(batch)
+        given = context, fold_of.astype(np.int32), self.intercepts, self.slopes.swapaxes(1, 2)
+        _predict_linear(table, *map(float, self.bounds), *map(read_only, given))
+        return table
+
     def predict_fold(self, fold: int, batch: Batch) -> Floats:
         design, width = self.design, len(self.design.center)
         table = design.context(batch) @ self.slopes[fold, :, :width].T + self.intercepts[fold]
@@ -114,6 +124,23 @@ class LinearModel(FeatureModel):
             table += np.einsum("ikm,km->ik", batch.action_features, own)
             table -= own @ design.action_center
         return table
+
+
+@bare_kernel  # numpy goes over the table five times, and it can be far larger than the cache
+def _predict_linear(
+    table: Floats, low: float, high: float, x: Floats, fold: Codes, base: Floats, slopes: Floats
+) -> None:
+    """`slopes` is folds × features × actions."""
+    size, width = table.shape[1], x.shape[1]
+    for i in range(len(table)):
+        for at in range(0, size, LANES):
+            some = lanes.first(size - at)
+            sums = lanes.load_some(base, fold[i] * size + at, some)
+            for j in range(width):
+                slope = lanes.load_some(slopes, (fold[i] * slopes.shape[1] + j) * size + at, some)
+                sums = lanes.add_scaled(sums, slope, x[i, j])
+            sums = lanes.smaller(lanes.larger(sums, lanes.spread(low)), lanes.spread(high))
+            lanes.store_some(table, i * size + at, some, sums)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.registry import cpu_target
-from numba.extending import register_jitable, typeof_impl
+from numba.extending import overload, register_jitable, typeof_impl
 from numpy.typing import NDArray
 
 from ope.numerics.arrays import Codes, read_only
@@ -39,6 +39,26 @@ def inline(function: F) -> F:
     if function not in _INLINED:
         _INLINED.add(register_jitable(forceinline=True, error_model="numpy")(function))
     return function
+
+
+def in_lanes(plain: Callable[..., Any], *dtypes: type) -> Callable[[F], F]:
+    """Compile the decorated function in place of `plain`, which Python goes on calling.
+
+    That is if the first arguments are contiguous vectors of these types. Else `plain` is compiled.
+    """
+    wanted = [(numba.from_dtype(np.dtype(each)), 1, "C") for each in dtypes]
+
+    def register(quick: F) -> F:
+        def choose(*given: Any, **named: Any) -> Any:
+            found = [(x.dtype, x.ndim, x.layout) for x in given if isinstance(x, numba.types.Array)]
+            return quick if found[: len(wanted)] == wanted else plain
+
+        options = {"forceinline": True, "error_model": "numpy"}
+        overload(plain, jit_options=options, strict=False)(choose)
+        _INLINED.add(plain)
+        return quick
+
+    return register
 
 
 @typeof_impl.register(FunctionType)

@@ -2,9 +2,11 @@
 
 The compiler does not vectorise loops as short as a bandit's actions. These map onto whatever
 vector width the processor has. They do not check bounds, and the vectors exist only in
-compiled code.
+compiled code. A choice of lanes is an integer, whose lowest bit stands for the first.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +19,8 @@ NARROW = 4  # for light work, as eight at once lowers the clock of some processo
 AHEAD = 24  # rows that are visited in random order are fetched this many visits early
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = ir.IntType(32)
+_FLAGS = ir.VectorType(ir.IntType(1), LANES)
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
 
 
 class _Lanes(types.Type):
@@ -41,6 +45,49 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -
 def _add_product(builder: Any, total: Any, first: Any, second: Any) -> Any:
     product = builder.fmul(first, second, flags=["contract"])
     return builder.fadd(total, product, flags=["contract"])
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_VECTOR, None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
+
+
+def _flags(builder: Any, chosen: Any) -> Any:
+    return builder.bitcast(builder.trunc(chosen, ir.IntType(LANES)), _FLAGS)
+
+
+def _chosen(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), cgutils.intp_t)
+
+
+def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(returns, [each.type for each in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", second, first), second, first)
+
+
+def _fold(builder: Any, lanes: Any, join: Callable[..., Any]) -> Any:
+    """Half with half, in the same order on every processor."""
+    for half in (4, 2, 1):
+        swapped = ir.VectorType(_INT, LANES)([lane ^ half for lane in range(LANES)])
+        lanes = join(builder, lanes, builder.shuffle_vector(lanes, lanes, swapped))
+    return builder.extract_element(lanes, _INT(0))
+
+
+def _define(symbol: Callable[..., Any], instruction: str) -> None:
+    type_callable(symbol)(lambda typing: lambda a, b: _lanes if a == b == _lanes else None)
+    lower_builtin(symbol, _Lanes, _Lanes)(
+        lambda context, builder, signature, args: getattr(builder, instruction)(*args)
+    )
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 @intrinsic
@@ -72,21 +119,125 @@ def add_scaled(typing: Any, total: Any, lanes: Any, factor: Any) -> Any:
     """total + lanes · factor."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, None), args[2], _INT(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
-        return _add_product(builder, args[0], args[1], spread)
+        return _add_product(builder, args[0], args[1], _spread(builder, args[2]))
 
     return _lanes(_lanes, _lanes, types.float64), emit
 
 
 @intrinsic
-def add_square(typing: Any, total: Any, lanes: Any) -> Any:
-    """total + lanes²."""
+def add_product(typing: Any, total: Any, first: Any, second: Any) -> Any:
+    """total + first · second."""
+    return _lanes(_lanes, _lanes, _lanes), lambda _, builder, __, args: _add_product(builder, *args)
+
+
+@intrinsic
+def spread(typing: Any, value: Any) -> Any:
+    return _lanes(types.float64), lambda _, builder, __, args: _spread(builder, *args)
+
+
+@intrinsic
+def sqrt(typing: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "llvm.sqrt.v8f64", _VECTOR, *args)
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def larger(typing: Any, first: Any, second: Any) -> Any:
+    """Lane by lane; the first where either is NaN."""
+    return _lanes(_lanes, _lanes), lambda _, builder, __, args: _larger(builder, *args)
+
+
+@intrinsic
+def smaller(typing: Any, first: Any, second: Any) -> Any:
+    """Lane by lane; the first where either is NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _add_product(builder, args[0], args[1], args[1])
+        return builder.select(builder.fcmp_ordered("<", args[1], args[0]), args[1], args[0])
 
     return _lanes(_lanes, _lanes), emit
+
+
+@intrinsic
+def highest(typing: Any, lanes: Any) -> Any:
+    return types.float64(_lanes), lambda _, builder, __, args: _fold(builder, args[0], _larger)
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _fold(builder, args[0], ir.IRBuilder.fadd)
+
+    return types.float64(_lanes), emit
+
+
+@intrinsic
+def first(typing: Any, count: Any) -> Any:
+    """Choose this many lanes, or all if there are fewer. The count may not be negative."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        one, most = cgutils.intp_t(1), cgutils.intp_t(LANES)
+        count = builder.select(builder.icmp_signed("<", args[0], most), args[0], most)
+        return builder.sub(builder.shl(one, count), one)
+
+    return types.intp(types.intp), emit
+
+
+@intrinsic
+def count(typing: Any, chosen: Any) -> Any:
+    return types.intp(types.intp), lambda _, builder, __, args: builder.ctpop(*args)
+
+
+@intrinsic
+def equal(typing: Any, first: Any, second: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _chosen(builder, builder.fcmp_ordered("==", *args))
+
+    return types.intp(_lanes, _lanes), emit
+
+
+@intrinsic
+def where(typing: Any, chosen: Any, lanes: Any, others: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(_flags(builder, args[0]), args[1], args[2])
+
+    return _lanes(types.intp, _lanes, _lanes), emit
+
+
+@intrinsic
+def true_at(typing: Any, mask: Any, offset: Any, chosen: Any) -> Any:
+    """Those of the chosen lanes in which an array of booleans is true. No others are read."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, none = _address(context, builder, signature, args, _BYTES), _BYTES(None)
+        given = address, _INT(1), _flags(builder, args[2]), none
+        found = _call(builder, "llvm.masked.load.v8i8.p0", _BYTES, *given)
+        return _chosen(builder, builder.icmp_unsigned("!=", found, none))
+
+    return types.intp(mask, types.intp, types.intp), emit
+
+
+@intrinsic
+def load_some(typing: Any, array: Any, offset: Any, chosen: Any) -> Any:
+    """The chosen lanes, and 0 in the others, which may lie past the array's end."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, _VECTOR)
+        given = address, _INT(8), _flags(builder, args[2]), _VECTOR(None)
+        return _call(builder, "llvm.masked.load.v8f64.p0", _VECTOR, *given)
+
+    return _lanes(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_some(typing: Any, array: Any, offset: Any, chosen: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, _VECTOR)
+        given = args[3], address, _INT(8), _flags(builder, args[2])
+        _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), *given)
+
+    return types.void(array, types.intp, types.intp, _lanes), emit
 
 
 @intrinsic

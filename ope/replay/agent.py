@@ -19,6 +19,7 @@ from ope.policies.protocol import Setup
 from ope.policies.saved.resumed import Resumed
 from ope.replay.compile import loop_for
 from ope.replay.environment import PLAYED, VISITS, Environment, no_environment
+from ope.replay.expecting import FAVOURITES
 from ope.replay.feedback import new_waiting, waiting_bytes
 from ope.replay.loop import STEPS, WARM_STEPS, Conditions, Memory, decision_at
 from ope.replay.rows import Rows
@@ -106,6 +107,7 @@ class Agent:
             new_waiting(deployment.capacity, *deployment.carried),
             np.zeros(deployment.setup.n_actions),
             np.zeros(LANES),
+            np.zeros(FAVOURITES, dtype=np.int32),
         )
         if isinstance(deployment.learner, Resumed):
             self.memory.clock[WARM_STEPS] = deployment.learner.saved.steps

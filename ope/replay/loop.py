@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ope.numerics.arrays import Counts, Floats, Mask
+from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.numerics.compiled import inline
 from ope.numerics.lanes import AHEAD, LANES, NARROW, prefetch
 from ope.policies.checks import TOLERANCE
@@ -14,6 +14,7 @@ from ope.policies.linear.ridge import dot
 from ope.policies.protocol import Decision, Feedback
 from ope.replay import environment as stand_in
 from ope.replay.environment import Environment
+from ope.replay.expecting import above_floor, find_favourites
 from ope.replay.feedback import Waiting, hold, release
 from ope.replay.rows import Rows
 from ope.replay.trace import Trace
@@ -41,6 +42,7 @@ class Memory(NamedTuple):
     waiting: Waiting
     probabilities: Floats  # the latest probabilities
     by_fold: Floats  # Σ π·model for each of `Rows.few_models`
+    favourites: Codes  # room for `find_favourites`
 
 
 @inline
@@ -140,6 +142,7 @@ def make_loop(
         simulated, paced = len(rows.rewards) > 0, environment.pace > 0
         progress = environment.progress
         stale, regime, stretch, place = True, -1, 0, 0
+        floor, favoured = 0.0, -1
         visit, end = begin - 1, len(chance)
         while visit + 1 < end:
             # A turn is a step in the environment, if one is due, or else the next visit.
@@ -171,6 +174,8 @@ def make_loop(
                 stale = False
                 if by_fold:
                     expectations(probabilities, rows.few_models, memory.by_fold)
+                elif len(rows.model_total):
+                    floor, favoured = find_favourites(probabilities, memory.favourites)
             if by_fold and not (simulated or paced) and mode != WARM:
                 visit = skim(rows, trace, chance, conditions.rate, memory, visit)
                 i = np.uint32(trace.row[visit])
@@ -196,6 +201,10 @@ def make_loop(
             elif mode != WARM:
                 if by_fold:
                     expected = memory.by_fold[record["model_row"]]
+                elif favoured >= 0:
+                    own, favourites = record["model_row"], memory.favourites[:favoured]
+                    expected = above_floor(probabilities, floor, favourites, rows.model[own])
+                    expected += floor * rows.model_total[own]
                 else:
                     expected = dot(probabilities, rows.model[record["model_row"]])
                 if simulated:

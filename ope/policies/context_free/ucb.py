@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from numpy.random import Generator
 
+from ope.numerics import lanes
 from ope.numerics.arrays import Floats
 from ope.numerics.compiled import inline
+from ope.numerics.lanes import LANES
 from ope.policies.base import register
 from ope.policies.choice import share_best
 from ope.policies.context_free.arms import Arms, IndexPolicy
@@ -22,11 +24,14 @@ class State(NamedTuple):
 @inline
 def indices(state: State, step: int, out: Floats) -> None:
     """mean + c·√(ln t / N), and infinity for an untried action."""
-    log_t = math.log(step)
-    for action in range(len(out)):
-        pulls = state.arms.pulls[action]
-        bound = state.arms.mean[action] + state.c * math.sqrt(log_t / max(pulls, 1.0))
-        out[action] = bound if pulls > 0 else math.inf
+    log_t, c = lanes.spread(math.log(step)), lanes.spread(state.c)
+    for at in range(0, len(out), LANES):
+        some = lanes.first(len(out) - at)
+        pulls = lanes.load_some(state.arms.pulls, at, some)
+        width = lanes.sqrt(log_t / lanes.larger(pulls, lanes.spread(1.0)))
+        bound = lanes.load_some(state.arms.mean, at, some) + c * width
+        untried = lanes.equal(pulls, lanes.zeros())
+        lanes.store_some(out, at, some, lanes.where(untried, lanes.spread(math.inf), bound))
 
 
 def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:

@@ -6,8 +6,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ope.errors import PolicyError
+from ope.numerics import lanes
 from ope.numerics.arrays import Floats
 from ope.numerics.compiled import inline
+from ope.numerics.lanes import LANES
 from ope.policies.base import Learner
 from ope.policies.linear import ridge
 from ope.policies.linear.ridge import PAIR, Ridges
@@ -27,7 +29,11 @@ class Inputs(NamedTuple):
 @inline
 def place(inputs: Inputs, start: int, features: Floats) -> None:
     """Standardise features into x."""
-    for i in range(len(features)):
+    whole = len(features) & -LANES
+    for i in range(0, whole, LANES):
+        centred = lanes.load(features, i) - lanes.load(inputs.center, start + i)
+        lanes.store(inputs.x, start + i, centred * lanes.load(inputs.inverse_scale, start + i))
+    for i in range(whole, len(features)):
         at = np.uint64(start + i)
         inputs.x[at] = (features[i] - inputs.center[at]) * inputs.inverse_scale[at]
 

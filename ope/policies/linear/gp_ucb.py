@@ -14,9 +14,10 @@ from numpy.random import Generator
 
 from ope.numerics.arrays import Floats
 from ope.numerics.compiled import inline
+from ope.numerics.waves import to_waves
 from ope.policies.base import Learner, register
 from ope.policies.choice import share_best
-from ope.policies.linear import joint, linucb
+from ope.policies.linear import joint, linucb, ridge
 from ope.policies.linear.joint import Joint
 from ope.policies.linear.linucb import LinUCB
 from ope.policies.protocol import Decision, Feedback, Setup
@@ -56,12 +57,10 @@ def new_fourier(
 @inline
 def place(fourier: FourierFeatures, action: int, features: Floats, out: Floats) -> None:
     count = len(fourier.phase)
-    size = 1.0 / math.sqrt(max(count, 1))
     for wave in range(count):
-        angle = fourier.phase[wave, action]
-        for i in range(fourier.frequency.shape[1]):
-            angle += fourier.frequency[wave, i] * features[i]
-        out[2 * wave], out[2 * wave + 1] = size * math.cos(angle), size * math.sin(angle)
+        angle = fourier.phase[wave, action] + ridge.dot(fourier.frequency[wave], features)
+        out[2 * wave] = out[2 * wave + 1] = angle
+    to_waves(out[: 2 * count], 1.0 / math.sqrt(max(count, 1)))
 
 
 @inline

@@ -75,7 +75,11 @@ def fill(values: Floats, value: float) -> None:
 
 @inline
 def add_scaled(total: Floats, values: Floats, factor: float) -> None:
-    for i in range(len(total)):
+    whole = len(total) & -LANES
+    for at in range(0, whole, LANES):
+        scaled = lanes.spread(factor) * lanes.load(values, at)
+        lanes.store(total, at, lanes.load(total, at) + scaled)
+    for i in range(np.uint64(whole), np.uint64(len(total))):
         total[i] += factor * values[i]
 
 
@@ -99,10 +103,13 @@ def combine(weights: Floats, rows: Floats, begin: int, end: int, out: Floats) ->
 @inline
 def expand(joint: Joint, action: int) -> None:
     """Write φ = u ⊗ v."""
-    size = len(joint.v)
+    size, whole = len(joint.v), len(joint.v) & -LANES
     for i in range(len(joint.u)):
-        for k in range(size):
-            joint.phi[np.uint64(i * size + k)] = joint.u[i, action] * joint.v[k]
+        term = joint.u[i, action]
+        for k in range(0, whole, LANES):
+            lanes.store(joint.phi, i * size + k, lanes.spread(term) * lanes.load(joint.v, k))
+        for k in range(whole, size):
+            joint.phi[np.uint64(i * size + k)] = term * joint.v[np.uint64(k)]
 
 
 @inline

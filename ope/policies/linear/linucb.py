@@ -1,12 +1,13 @@
 """Disjoint LinUCB (Li, Chu, Langford and Schapire 2010)."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from numpy.random import Generator
 
+from ope.numerics import lanes
 from ope.numerics.arrays import Floats
+from ope.numerics.lanes import LANES
 from ope.policies.base import register
 from ope.policies.choice import share_best
 from ope.policies.linear.disjoint import LinearPolicy, Models, predict
@@ -36,6 +37,8 @@ class LinUCB(LinearPolicy):
     def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
         models = state.models
         predict(models, decision)
-        for action in range(len(out)):
-            out[action] = models.means[action] + state.alpha * math.sqrt(models.variances[action])
+        for at in range(0, len(out), LANES):  # the means and variances are padded
+            width = lanes.spread(state.alpha) * lanes.sqrt(lanes.load(models.variances, at))
+            index = lanes.load(models.means, at) + width
+            lanes.store_some(out, at, lanes.first(len(out) - at), index)
         share_best(out, decision.available)

@@ -1,13 +1,13 @@
 """Online ridge regressions, side by side: the machinery of the linear policies."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ope.numerics import lanes
 from ope.numerics.arrays import Floats, aligned
-from ope.numerics.compiled import inline
+from ope.numerics.compiled import in_lanes, inline
 from ope.numerics.lanes import LANES
 
 PAIR = 2 * LANES  # models that `predict_all` advances together
@@ -41,14 +41,15 @@ def ridge_bytes(models: int, features: int) -> int:
 @inline
 def multiply(root: Floats, x: Floats, out: Floats) -> float:
     """Write S·x, and return its squared length xᵀA⁻¹x."""
-    at = np.uint64(0)  # unsigned indices spare the test for negative ones
-    length = 0.0
+    at, length = 0, 0.0
     for i in range(len(x)):
-        total = 0.0
-        for j in range(np.uint64(i + 1)):
-            total += root[at + j] * x[j]
-        at += np.uint64(i + 1)
-        out[i] = total
+        sums = lanes.zeros()
+        for j in range(0, i + 1, LANES):
+            some = lanes.first(i + 1 - j)
+            row = lanes.load_some(root, at + j, some)
+            sums = lanes.add_product(sums, row, lanes.load_some(x, j, some))
+        at += i + 1
+        out[i] = total = lanes.total(sums)
         length += total * total
     return length
 
@@ -56,33 +57,41 @@ def multiply(root: Floats, x: Floats, out: Floats) -> float:
 @inline
 def multiply_transposed(root: Floats, z: Floats, out: Floats) -> None:
     """Write Sᵀ·z. For standard normal z, that is a draw from N(0, A⁻¹)."""
-    at = np.uint64(0)
-    for i in range(len(z)):
-        out[i] = 0.0
-        factor = z[i]
-        for j in range(np.uint64(i + 1)):
-            out[j] += root[at + j] * factor
-        at += np.uint64(i + 1)
+    for j in range(0, len(z), LANES):
+        at, sums = j * (j + 3) // 2, lanes.zeros()  # from the diagonal down
+        for i in range(j, len(z)):
+            row = lanes.load_some(root, at, lanes.first(i + 1 - j))
+            sums = lanes.add_scaled(sums, row, z[np.uint64(i)])
+            at += i + 1
+        lanes.store_some(out, j, lanes.first(len(z) - j), sums)
 
 
 @inline
 def absorb(root: Floats, x: Floats, work: Floats) -> None:
     """A += xxᵀ, as an update of S (the inverse QR recursion)."""
-    projected, carried = work[0], work[1]
-    multiply(root, x, projected)
-    at = np.uint64(0)
-    square, before = 1.0, 1.0
+    sines, cosines = work[0], work[1]
+    multiply(root, x, sines)
+    square = 1.0
     for i in range(len(x)):
-        square += projected[i] * projected[i]
-        after = math.sqrt(square)
-        cosine, sine = before / after, projected[i] / after
-        before = after
-        carried[i] = 0.0
-        for j in range(np.uint64(i + 1)):
-            entry = root[at + j]
-            root[at + j] = cosine * entry - sine * carried[j]
-            carried[j] = cosine * carried[j] + sine * entry
-        at += np.uint64(i + 1)
+        cosines[i] = square
+        square += sines[i] * sines[i]
+    for j in range(0, len(x), LANES):
+        some = lanes.first(len(x) - j)
+        projected, before = lanes.load_some(sines, j, some), lanes.load_some(cosines, j, some)
+        after = lanes.sqrt(before + projected * projected)
+        lanes.store_some(sines, j, some, projected / after)
+        lanes.store_some(cosines, j, some, lanes.sqrt(before) / after)
+    for j in range(0, len(x), LANES):
+        at, carried = j * (j + 3) // 2, lanes.zeros()
+        following = lanes.load_some(root, at, 1)
+        for i in range(j, len(x)):
+            # A row is read before the one above is written, as their vectors can overlap.
+            row, below = following, lanes.first(i + 2 - j) if i + 1 < len(x) else 0
+            following = lanes.load_some(root, at + i + 1, below)
+            sine, cosine = lanes.spread(sines[np.uint64(i)]), lanes.spread(cosines[np.uint64(i)])
+            lanes.store_some(root, at, lanes.first(i + 1 - j), cosine * row - sine * carried)
+            carried = cosine * carried + sine * row
+            at += i + 1
 
 
 @inline
@@ -95,10 +104,20 @@ def learn(ridges: Ridges, model: int, x: Floats, reward: float) -> None:
     multiply_transposed(root, ridges.work[0], ridges.theta[model])
 
 
-@inline
 def dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@in_lanes(dot, float, float)
+def _dot(first: Floats, second: Floats) -> float:
+    sums, whole = lanes.zeros(), len(first) & -LANES
+    for at in range(0, whole, LANES):
+        sums = lanes.add_product(sums, lanes.load(first, at), lanes.load(second, at))
+    total = lanes.total(sums)
+    for i in range(np.uint64(whole), np.uint64(len(first))):
         total += first[i] * second[i]
     return total
 
@@ -121,23 +140,45 @@ def publish(woven: Floats, model: int, values: Floats) -> None:
 
 
 @inline
+def _add(pair: Any, woven: Floats, entry: int, factor: float) -> Any:
+    """Add an entry of PAIR models, times the factor, to two vectors."""
+    low, high = lanes.load(woven, entry * PAIR), lanes.load(woven, entry * PAIR + LANES)
+    return lanes.add_scaled(pair[0], low, factor), lanes.add_scaled(pair[1], high, factor)
+
+
+@inline
+def _add_squares(pair: Any, row: Any) -> Any:
+    return lanes.add_product(pair[0], row[0], row[0]), lanes.add_product(pair[1], row[1], row[1])
+
+
+@inline
 def predict_all(roots: Floats, thetas: Floats, x: Floats, means: Floats, variances: Floats) -> None:
     """xᵀθ and xᵀA⁻¹x of every model at once, from interleaved copies."""
-    at = 0
+    at, size, nothing = 0, len(x), (lanes.zeros(), lanes.zeros())
     for block in range(len(roots)):
-        mean_low, mean_high = lanes.zeros(), lanes.zeros()
-        low, high = lanes.zeros(), lanes.zeros()
-        for i in range(len(x)):
-            offset = (block * len(x) + i) * PAIR
-            mean_low = lanes.add_scaled(mean_low, lanes.load(thetas, offset), x[i])
-            mean_high = lanes.add_scaled(mean_high, lanes.load(thetas, offset + LANES), x[i])
-            row_low, row_high = lanes.zeros(), lanes.zeros()
-            for j in range(np.uint64(i + 1)):
-                row_low = lanes.add_scaled(row_low, lanes.load(roots, at), x[j])
-                row_high = lanes.add_scaled(row_high, lanes.load(roots, at + LANES), x[j])
-                at += PAIR
-            low, high = lanes.add_square(low, row_low), lanes.add_square(high, row_high)
-        lanes.store(means, block * PAIR, mean_low)
-        lanes.store(means, block * PAIR + LANES, mean_high)
-        lanes.store(variances, block * PAIR, low)
-        lanes.store(variances, block * PAIR + LANES, high)
+        mean = variance = nothing
+        for i in range(size & 3):
+            mean, a = _add(mean, thetas, block * size + i, x[i]), nothing
+            for j in range(i + 1):
+                a = _add(a, roots, at + j, x[j])
+            variance, at = _add_squares(variance, a), at + i + 1
+        for i in range(size & 3, size, 4):  # four rows of S at a time keep the processor busy
+            second, third, fourth = at + i + 1, at + 2 * i + 3, at + 3 * i + 6
+            a = b = c = d = nothing
+            for j in range(i + 1):
+                a, b = _add(a, roots, at + j, x[j]), _add(b, roots, second + j, x[j])
+                c, d = _add(c, roots, third + j, x[j]), _add(d, roots, fourth + j, x[j])
+            rest = x[np.uint64(i) :]
+            b = _add(b, roots, second + i + 1, rest[1])
+            for j in range(1, 3):
+                c = _add(c, roots, third + i + j, rest[j])
+            for j in range(1, 4):
+                d = _add(d, roots, fourth + i + j, rest[j])
+            for j in range(4):
+                mean = _add(mean, thetas, block * size + i + j, rest[j])
+            variance = _add_squares(_add_squares(variance, a), b)
+            variance, at = _add_squares(_add_squares(variance, c), d), fourth + i + 4
+        lanes.store(means, block * PAIR, mean[0])
+        lanes.store(means, block * PAIR + LANES, mean[1])
+        lanes.store(variances, block * PAIR, variance[0])
+        lanes.store(variances, block * PAIR + LANES, variance[1])

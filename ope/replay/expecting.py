@@ -1,0 +1,48 @@
+"""Σ π·q over many actions. Most learners give all but a few of them one probability."""
+
+import numpy as np
+
+from ope.numerics import lanes
+from ope.numerics.arrays import Codes, Floats
+from ope.numerics.compiled import in_lanes, inline
+from ope.numerics.lanes import LANES
+
+FAVOURITES = 8  # with more, the whole sum is about as quick
+
+
+def find_favourites(probabilities: Floats, favourites: Codes) -> tuple[float, int]:
+    """List the actions whose probability is not the floor. The count is −1 if they do not fit."""
+    floor = probabilities[: len(favourites) + 1].min()
+    others = np.flatnonzero(probabilities != floor)
+    if len(others) > len(favourites):
+        return floor, -1
+    favourites[: len(others)] = others
+    return floor, len(others)
+
+
+@in_lanes(find_favourites, float)
+def _find_favourites(probabilities: Floats, favourites: Codes) -> tuple[float, int]:
+    size, count = len(probabilities), 0
+    floor = 1.0  # if the favourites fit, one of these first actions is not among them
+    for action in range(min(size, len(favourites) + 1)):
+        floor = min(floor, probabilities[action])
+    for at in range(0, size, LANES):
+        some = lanes.first(size - at)
+        if some & ~lanes.equal(lanes.load_some(probabilities, at, some), lanes.spread(floor)):
+            for action in range(at, min(at + LANES, size)):
+                if probabilities[action] != floor:
+                    if count == len(favourites):
+                        return floor, -1
+                    favourites[count] = action
+                    count += 1
+    return floor, count
+
+
+@inline
+def above_floor(probabilities: Floats, floor: float, favourites: Codes, model: Floats) -> float:
+    """What the favourites add to floor·Σ q."""
+    total = 0.0
+    for i in range(len(favourites)):
+        action = np.uint32(favourites[i])
+        total += (probabilities[action] - floor) * model[action]
+    return total
