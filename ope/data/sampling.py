@@ -6,7 +6,7 @@ import numpy as np
 
 from ope.data.table import Table
 from ope.io.schemas import row_cells
-from ope.numerics.arrays import Counts
+from ope.numerics.arrays import Counts, distinct
 
 PREVIEW_ROWS = 65_536
 PREVIEW_BYTES = 128 * 2**20
@@ -40,7 +40,7 @@ def glance_positions(table: Table, columns: Sequence[str]) -> Counts:
     starts = np.arange(3) * table.rows // 3
     if table.parts >= 3:
         starts = np.array(table.starts)[np.arange(3) * table.parts // 3]
-    runs = np.unique(starts[:, None] + np.arange(size // 3))
+    runs = distinct(starts[:, None] + np.arange(size // 3))
     return runs[runs < table.rows]
 
 

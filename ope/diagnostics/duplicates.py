@@ -17,7 +17,7 @@ from ope.diagnostics.features import as_values
 from ope.diagnostics.propensity import TOLERANCE
 from ope.diagnostics.sharing import Pairs, shuffled_by
 from ope.diagnostics.significance import FALSE_ALARMS
-from ope.numerics.arrays import Counts, Mask
+from ope.numerics.arrays import Counts, Mask, distinct
 
 # Doubling a share s of the rows adds about 2s to the variance. At 1%, a 95% interval covers 94.8%.
 NOTABLE = 0.01
@@ -152,7 +152,7 @@ def _whole_contexts(log: Log, glance: Batch, columns: list[str]) -> Batch | None
         chosen.append(batch.row[kept])
         parts = [hashes[kept], batch.action[kept], batch.reward[kept]]
         identities.append(row_hashes(pl.DataFrame(parts, orient="col")))
-    if len(np.unique(np.concatenate(identities))) >= (1 - NOTABLE) * count:
+    if len(distinct(np.concatenate(identities))) >= (1 - NOTABLE) * count:
         return None
     return log.at(np.concatenate(chosen), glance.frame.columns)
 
@@ -161,7 +161,7 @@ def _telling(log: Log, glance: Batch, columns: list[str]) -> list[str]:
     """The fewest that tell the glance's rows apart about as well as all do; the time if it can."""
 
     def kinds(some: list[str]) -> int:
-        return pl.Series(_hashes(glance, some)).n_unique()
+        return len(distinct(_hashes(glance, some)))
 
     enough = (1 - NOTABLE / 2) * kinds(columns)
     if log.options.time in columns and kinds([log.options.time]) >= enough:

@@ -19,15 +19,21 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+def distinct(values: NDArray[np.integer[Any]]) -> NDArray[Any]:
+    """np.unique, which hashes whole numbers, and takes 20 times as long if most differ."""
+    ordered = np.sort(values, axis=None)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def ranked(matrix: Floats) -> tuple[NDArray[np.float32], list[Floats]]:
     """Each cell's rank among its column's distinct values, and those values. NaN stays.
 
     scikit-learn's trees work in single precision, which ranks survive, and times do not.
     """
-    distinct = [np.unique(column[~np.isnan(column)]) for column in matrix.T]
-    ranks = np.column_stack(list(map(np.searchsorted, distinct, matrix.T))).astype(np.float32)
+    values = [np.unique(column[~np.isnan(column)]) for column in matrix.T]
+    ranks = np.column_stack(list(map(np.searchsorted, values, matrix.T))).astype(np.float32)
     ranks[np.isnan(matrix)] = np.nan
-    return ranks, distinct
+    return ranks, values
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

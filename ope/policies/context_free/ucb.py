@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from ope.numerics import lanes
 from ope.numerics.arrays import Floats
-from ope.numerics.compiled import inline
+from ope.numerics.compiled import in_lanes
 from ope.numerics.lanes import LANES
 from ope.policies.base import register
 from ope.policies.choice import share_best
@@ -21,9 +22,15 @@ class State(NamedTuple):
     c: float
 
 
-@inline
 def indices(state: State, step: int, out: Floats) -> None:
     """mean + c·√(ln t / N), and infinity for an untried action."""
+    pulls = state.arms.pulls
+    bound = state.arms.mean + state.c * np.sqrt(math.log(step) / np.maximum(pulls, 1.0))
+    out[:] = np.where(pulls > 0, bound, math.inf)
+
+
+@in_lanes(indices, float)
+def _indices(state: State, step: int, out: Floats) -> None:
     log_t, c = lanes.spread(math.log(step)), lanes.spread(state.c)
     for at in range(0, len(out), LANES):
         some = lanes.first(len(out) - at)

@@ -85,7 +85,7 @@ def add_scaled(total: Floats, values: Floats, factor: float) -> None:
 
 @inline
 def combine(weights: Floats, rows: Floats, begin: int, end: int, out: Floats) -> None:
-    """Write Σ weights[j]·rows[j, begin:end] to the start of `out`, rounded up to whole tiles."""
+    """Write Σ weights[j]·rows[j, begin:end] to the start of `out`, which must hold whole tiles."""
     for column in range(begin, end, TILE):
         a, b, c, d = lanes.zeros(), lanes.zeros(), lanes.zeros(), lanes.zeros()
         for j in range(len(weights)):
@@ -93,7 +93,8 @@ def combine(weights: Floats, rows: Floats, begin: int, end: int, out: Floats) ->
             a = lanes.add_scaled(a, lanes.load(rows, at), weight)
             b = lanes.add_scaled(b, lanes.load(rows, at + LANES), weight)
             c = lanes.add_scaled(c, lanes.load(rows, at + 2 * LANES), weight)
-            d = lanes.add_scaled(d, lanes.load(rows, at + 3 * LANES), weight)
+            if end - column > 3 * LANES:
+                d = lanes.add_scaled(d, lanes.load(rows, at + 3 * LANES), weight)
         lanes.store(out, column - begin, a)
         lanes.store(out, column - begin + LANES, b)
         lanes.store(out, column - begin + 2 * LANES, c)

@@ -44,8 +44,9 @@ class State(NamedTuple):
 def leave_residual(state: State, coupling: Floats, action: int, features: Floats) -> None:
     """Write x, and as φ the part of it that x does not explain. The context is in place."""
     inputs = state.models.inputs
-    place(inputs, inputs.action_at, features)
-    place_action(state.feature_map, state.shared, action, features)
+    if len(features):
+        place(inputs, inputs.action_at, features)
+        place_action(state.feature_map, state.shared, action, features)
     phi, explained = state.shared.phi, state.shared.work
     joint.expand(state.shared, action)
     joint.combine(inputs.x, coupling[action], 0, len(phi), explained)
@@ -71,12 +72,16 @@ def couple(
 
 
 @inline
-def index(state: State, action: int, features: Floats) -> float:
+def index(state: State, action: int, features: Floats, rival: float, trace: float) -> float:
+    """Or −∞, if it cannot reach `rival`: φᵀA⁻¹φ is at most |φ|² times the trace of A⁻¹."""
     models, shared = state.models, state.shared
     leave_residual(state, state.coupling, action, features)
     mean = models.means[action] + ridge.dot(shared.phi, shared.theta)
     if shared.pending:
         leave_residual(state, state.width_coupling, action, features)
+    most = models.variances[action] + trace * ridge.dot(shared.phi, shared.phi)
+    if mean + shared.alpha * math.sqrt(most) < rival:
+        return -math.inf
     variance = models.variances[action] + joint.variance(shared, shared.inverse)
     return mean + shared.alpha * math.sqrt(variance)
 
@@ -88,9 +93,15 @@ def indices(state: State, decision: Decision, out: Floats) -> None:
     if not (same_terms and shared.fresh[0]):
         predict(models, decision)
         place_context(state.feature_map, shared, decision.context)
+        best, trace = -math.inf, 0.0
+        for i in range(len(shared.phi)):
+            trace += 1.001 * shared.inverse[i, i]  # with room for rounding
         for action in range(len(out)):
             if same_terms or decision.available[action]:
-                shared.scores[action] = index(state, action, decision.action_features[action])
+                score = index(state, action, decision.action_features[action], best, trace)
+                shared.scores[action] = score
+                if not same_terms:  # else the scores are kept for rows with other offers
+                    best = max(best, score)
         shared.fresh[0] = True
     for action in range(len(out)):
         out[action] = shared.scores[action]
