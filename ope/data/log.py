@@ -199,6 +199,15 @@ class Log:
     def counts_from_zero(self) -> bool:
         return self._table.source.counts_from_zero
 
+    @property
+    def index(self) -> Any:
+        """Of the pandas frame that the user gave, or None."""
+        return self._table.source.index
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        return self._table.source.categories
+
     def find_columns(self, patterns: str) -> list[str]:
         """The columns that comma-separated names or globs stand for."""
         return find_columns(patterns, self.schema.names(), "")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from ope.data import Log
 from ope.diagnostics.caveat import Caveat
 from ope.policies.custom import Model
+from ope.policies.fixed.greedy import Greedy
 from ope.policies.reward_classifiers import REMEDY, as_numbers
 
 
@@ -16,11 +17,8 @@ def check_models(log: Log, policies: Iterable[object]) -> list[Caveat]:
     )
     return [
         Caveat("reward-classifier", message, policy.title)
-        for policy in policies
-        if isinstance(policy, Model)
-        and not log.axis
-        and (likeness := policy.likeness(log))
-        and likeness.partial
+        for policy in _classifiers(log, policies)
+        if not log.axis and (likeness := policy.likeness(log)) and likeness.partial
     ]
 
 
@@ -29,8 +27,12 @@ def model_notes(log: Log, policies: Iterable[object]) -> list[str]:
     return [
         f"The classes of {policy.title}, 0 and 1, were played as actions. If it predicts rewards, "
         "such as clicks, its value means nothing."
-        for policy in policies
-        if isinstance(policy, Model)
-        and len(log.actions) == 2
+        for policy in _classifiers(log, policies)
+        if len(log.actions) == 2
         and as_numbers(list(getattr(policy.function, "classes_", ()))) == {0, 1}
     ]
+
+
+def _classifiers(log: Log, policies: Iterable[object]) -> list[Model]:
+    played = (each.classifier(log) if isinstance(each, Greedy) else each for each in policies)
+    return [each for each in played if isinstance(each, Model)]

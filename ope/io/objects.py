@@ -50,7 +50,20 @@ def open_object(source: Any) -> Source:
             f"A {type(source).__name__} is not a log. Give a path, a list of paths, a polars "
             "or pandas frame, an Arrow table or a DuckDB relation."
         )
-    return stage(NAME, [frame], room=math.inf)
+    table = stage(NAME, [frame], room=math.inf)
+    table.categories = _categories(source, frame)
+    table.index = source.index if hasattr(source, "iloc") else None
+    return table
+
+
+def _categories(source: Any, frame: pl.DataFrame) -> dict[str, list[str]]:
+    """polars keeps the order of an Enum's categories, and not that of pandas'."""
+    dtypes: Any = source.dtypes if hasattr(source, "iloc") else frame.schema
+    return {
+        str(name): [str(each) for each in dtype.categories]
+        for name, dtype in dtypes.items()
+        if isinstance(dtype, pl.Enum) or getattr(dtype, "name", None) == "category"
+    }
 
 
 def _converting() -> AbstractContextManager[None]:

@@ -66,6 +66,8 @@ class Source:
         self.defaults: dict[str, Any] = {}  # LogOptions that the format settles; the user's win
         self.totals: tuple[str, ...] = ()  # columns whose first slot holds a whole slate's value
         self.counts_from_zero = False  # whether the format numbers its actions so
+        self.index: Any = None  # a pandas frame's labels for the rows that it gave
+        self.categories: dict[str, list[str]] = {}  # of a frame's columns, in their own order
         self.notes: list[str] = []  # what was decided while reading, in plain words
         self.recipe: Recipe | None = None
         self.locator: Callable[[int], str | None] | None = None

@@ -23,8 +23,8 @@ SURE = 4.0  # standard errors
 LOPSIDED = 0.1  # 3 standard errors of a coin tossed FEWEST_ROWS times
 
 REMEDY = (
-    "A policy must choose actions. Give a function of a frame that scores each action with the "
-    "model and returns the best, or pass the model as reward_model."
+    "A policy must choose actions. Give ope.Greedy a model that takes the action as an input, or "
+    "one for each action; or pass the model as reward_model."
 )
 
 

@@ -17,7 +17,7 @@ from ope.policies import spec
 from ope.policies.base import Policy, spell
 from ope.runs.plan import Plan
 from ope.settings.flags import flag_name
-from ope.settings.given import Labelled
+from ope.settings.given import Labelled, Predicted
 from ope.settings.kinds import join_names
 from ope.settings.run import INCIDENTAL, Settings
 from ope.stores import public
@@ -79,12 +79,18 @@ def describe_support(log: Log, survey: Survey) -> dict[str, Any]:
     }
 
 
+def _named(given: Any) -> Any:
+    return "<array>" if isinstance(given, list) else _text(given)
+
+
 def _text(value: Any) -> Any:
     """A setting as JSON holds it. An object that has no text is named by its type."""
     if isinstance(value, list | tuple):
         return [_text(each) for each in value]
+    if isinstance(value, Predicted):
+        return "<array>"
     if isinstance(value, Labelled):
-        name, values = spec.split(value.spec) if value.spec else (_text(value.given), {})
+        name, values = spec.split(value.spec) if value.spec else (_named(value.given), {})
         values["label"] = [value.label]
         return f"{name}:" + ",".join(f"{k}={'|'.join(map(spell, x))}" for k, x in values.items())
     if isinstance(value, Policy):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -27,14 +28,25 @@ class Predicted:
 
 
 def is_array(value: Any) -> bool:
-    """Of numpy, pandas or polars."""
+    """Of numpy, pandas or polars; or a list, which can mean nothing else where one is taken."""
+    if isinstance(value, list):
+        return True
     return isinstance(getattr(value, "shape", None), tuple) and hasattr(value, "__array__")
+
+
+def _is_one_array(value: Any) -> bool:
+    """A list of actions' numbers, or of rows of probabilities, and not one of policies."""
+    if not isinstance(value, list) or not value:
+        return False
+    first = value[0]
+    row = isinstance(first, list) and all(isinstance(each, Real) for each in first)
+    return isinstance(first, Real) or (row and len(first) < len(value))
 
 
 def _policies(value: Any) -> tuple[Any, ...]:
     if isinstance(value, Mapping):
         return tuple(Labelled(str(label), each) for label, each in value.items())
-    given = kinds.several(value)
+    given = (value,) if _is_one_array(value) else kinds.several(value)
     arrays = sum(map(is_array, given))
     return tuple(
         Labelled("array" + f" {at + 1}" * (arrays > 1), each) if is_array(each) else each

@@ -1,5 +1,6 @@
 """A policy that is given as its choices in each row of one log."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ope.data import Batch, Log
-from ope.data.row_arrays import RowArray
+from ope.data.row_arrays import RowArray, as_array, require_same_rows
 from ope.errors import PolicyError, listing
 from ope.policies.checks import as_probabilities
 from ope.policies.fixed.rules import Choices, FixedPolicy, Rule, labelled
@@ -27,8 +28,11 @@ class ArrayPolicy(FixedPolicy):
         return {}
 
     def bind(self, log: Log) -> Rule:
-        if np.ndim(self.values) == 1:
-            return self._actions(log)
+        values = np.empty(())
+        with suppress(ValueError):  # rows of unequal lengths are refused below
+            values = as_array(self.values)
+        if values.ndim == 1:
+            return self._actions(values, log)
         array, count = RowArray.of(self.values, log, self.title, PolicyError), len(log.actions)
 
         def choose(batch: Batch) -> Choices:
@@ -41,10 +45,10 @@ class ArrayPolicy(FixedPolicy):
 
         return Rule(choose, partial=bool((array.codes < 0).any()))
 
-    def _actions(self, log: Log) -> Rule:
-        (origins, rows), values = log.origins(), np.asarray(self.values)
-        labels = (
-            pl.Series(values.tolist(), strict=False)
+    def _actions(self, values: np.ndarray, log: Log) -> Rule:
+        origins, rows = log.origins()
+        labels = (  # pandas has NaN for a missing label
+            pl.Series([None if _is_nan(x) else x for x in values], strict=False)
             if values.dtype == object
             else pl.Series(values)
         )
@@ -54,7 +58,12 @@ class ArrayPolicy(FixedPolicy):
                 f"({listing(log.actions)}) for each of the {rows:,} rows of {log.name}, or their "
                 f"probabilities in shape {rows, len(log.actions)}."
             )
+        require_same_rows(self.values, log, self.title, PolicyError)
         labels = labels.fill_nan(None) if labels.dtype.is_float() else labels
         return Rule(
             lambda batch: labelled(labels.gather(origins[batch.row]), batch, log, self.title)
         )
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and np.isnan(value)

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from ope.data import Batch, Log
-from ope.data.values import labels
+from ope.data.action_columns import named_codes, order_in_doubt
 from ope.errors import PolicyError, listing
 from ope.numerics.arrays import Floats
 from ope.policies.custom import Model, blaming
 from ope.policies.fixed.rules import Choices, FixedPolicy, Rule, frame_of, place_of
+from ope.policies.reward_classifiers import SAMPLE_ROWS, Likeness, as_numbers
 
 FORMS = (
     "a classifier of actions; a model of the reward that takes the action too, or that has an "
@@ -45,7 +46,7 @@ class Greedy(FixedPolicy):
 
     def bind(self, log: Log) -> Rule:
         if isinstance(self.model, Mapping):
-            codes = log.action_codes(labels(pl.Series([str(key) for key in self.model])))
+            codes = named_codes(list(self.model), log)
             if sorted(codes) != list(range(len(log.actions))):
                 raise PolicyError(
                     f"{self.title} has models for {listing(self.model)}, and needs one for each "
@@ -57,10 +58,12 @@ class Greedy(FixedPolicy):
             inputs = [self._inputs(self.model, log)]
             if inputs[0].added:
                 inputs *= len(log.actions)
-            elif hasattr(self.model, "classes_"):
-                return _Labels(
-                    function=self.model, label=self.title, wants_pandas=self.wants_pandas
-                ).bind(log)
+            elif classifier := self.classifier(log):
+                return classifier.bind(log)
+            else:
+                self._require_order("outputs", log)
+        for model in {id(each.model): each.model for each in inputs}.values():
+            self._require_rewards(model, log)
         columns = tuple(dict.fromkeys(column for each in inputs for column in each.read))
 
         def choose(batch: Batch) -> Choices:
@@ -82,22 +85,51 @@ class Greedy(FixedPolicy):
 
         return Rule(choose, columns)
 
+    def classifier(self, log: Log) -> Model | None:
+        """Its model, if that is played as a classifier of actions."""
+        if not _classes(self.model) or self._inputs(self.model, log).added:
+            return None
+        return _Labels(function=self.model, label=self.title, wants_pandas=self.wants_pandas)
+
+    def _require_order(self, what: str, log: Log) -> None:
+        if doubt := order_in_doubt(log):
+            raise PolicyError(
+                f"It is not clear which action each of the {what} of {self.title} is for: {doubt}. "
+                "Fit it on a frame that has the action, or give a dict of models by action."
+            )
+
+    def _require_rewards(self, model: Any, log: Log) -> None:
+        """A classifier of actions with columns to spare would pass for a model of the reward."""
+        if not (classes := _classes(model)):
+            return
+        values, rewards = as_numbers(classes), {0, 1, *log.sample(SAMPLE_ROWS).reward.tolist()}
+        if values is None or (not values <= rewards and (named_codes(classes, log) >= 0).all()):
+            raise PolicyError(
+                f"{self.title} is given the action, so it must predict the reward, but its classes "
+                f"are {listing(classes)}. Fit it to rewards that are numbers. If it chooses "
+                "actions, fit it on a frame without the action, or name all its --features."
+            )
+
     def _inputs(self, model: Any, log: Log) -> "_Inputs":
         action, count = str(log.options.action), len(log.actions)
         added: dict[str, pl.Series] = {}
+        own, dtype = pl.Series(log.actions), log.schema[action]
+        if dtype == pl.Boolean:
+            own = own == "true"
+        elif dtype.is_numeric():
+            own = own.cast(dtype)
         if (known := getattr(model, "feature_names_in_", None)) is not None:
-            names, own = list(known), pl.Series(log.actions)
-            dtype = log.schema[action]
-            added[action] = own.cast(dtype) if dtype.is_numeric() else own
-            added |= {
-                f"{action}{x}{y}": (own == y).cast(pl.Int8) for x in "_=" for y in log.actions
-            }
+            names, added[action] = list(known), own
+            for label, value in zip(log.actions, own, strict=True):
+                spelt = [f"{action}{mark}{each}" for mark in "_=" for each in (label, value)]
+                added |= dict.fromkeys(spelt, (own == value).cast(pl.Int8))
             added = {name: values for name, values in added.items() if name in names}
         else:
             names = list(log.features)
             extra = getattr(model, "n_features_in_", len(names)) - len(names)
-            numbered = pl.Series(log.actions).cast(pl.Float64, strict=False)
+            numbered = own.cast(pl.Float64, strict=False)
             if extra == count:
+                self._require_order("last inputs", log)
                 added = {f"\0{at}": pl.Series(row) for at, row in enumerate(np.eye(count))}
             elif extra == 1 and not numbered.has_nulls():
                 added = {"\0": numbered}
@@ -135,11 +167,24 @@ class _Inputs:
                 for x in self.names
             }
         )
-        features: Any = frame.to_pandas() if self.wants_pandas else frame
-        features = features if hasattr(self.model, "feature_names_in_") else frame.to_numpy()
-        if hasattr(self.model, "predict_proba"):
-            return self.model.predict_proba(features) @ np.asarray(self.model.classes_, float)
-        return np.asarray(self.model.predict(features), float)
+        features: Any = frame
+        if not hasattr(self.model, "feature_names_in_"):
+            features = frame.to_numpy()
+        elif self.wants_pandas:
+            features = frame.to_pandas()
+        if not hasattr(self.model, "predict_proba"):
+            return np.asarray(self.model.predict(features), float)
+        chances, classes = self.model.predict_proba(features), self.model.classes_
+        if isinstance(chances, list):  # an output for each action
+            pairs = zip(chances, classes, strict=True)
+            return np.column_stack([each @ np.asarray(own, float) for each, own in pairs])
+        return chances @ np.asarray(classes, float)
+
+
+def _classes(model: Any) -> list[Any]:
+    """Of a classifier with one output. Any other model has none."""
+    classes = list(getattr(model, "classes_", ()))
+    return [] if classes and np.ndim(classes[0]) else classes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +192,12 @@ class _Labels(Model):
     """A classifier whose probabilities serve only to pick its likeliest action on offer."""
 
     def bind(self, log: Log) -> Rule:
-        rule = super().bind(log)
+        rule, classes = super().bind(log), _classes(self.function)
+        if (named_codes(classes, log) < 0).all():
+            raise PolicyError(
+                f"The classes of {self.title} are {listing(classes)}, and the log's actions are "
+                f"{listing(log.actions)}. Fit it to the same labels."
+            )
         if not (log.has_available and hasattr(self.function, "predict_proba")):
             return rule
 
@@ -158,6 +208,12 @@ class _Labels(Model):
             return np.where(batch.available, chances, -1).argmax(axis=1).astype(np.int32)
 
         return rule._replace(choose=choose)
+
+    def likeness(self, log: Log) -> Likeness | None:
+        """Its probabilities give a model of clicks away, where its labels would not."""
+        return Model(
+            function=self.function, label=self.title, wants_pandas=self.wants_pandas
+        ).likeness(log)
 
     def ask(self, frame: pl.DataFrame, log: Log) -> Any:
         return self.function.predict(self.features(frame))
