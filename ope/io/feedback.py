@@ -25,6 +25,12 @@ def is_feedback(source: Mapping[Any, Any]) -> bool:
 
 def read_feedback(source: Mapping[Any, Any]) -> Source:
     """The expected rewards of synthetic data are the answer, so they are never read."""
+    if "slate_id" in source:
+        raise LogError(
+            "The feedback dict holds rankings. Make a frame of its slate_id, position, action, "
+            'reward and pscore, and pass slate="slate_id", position="position" and '
+            'propensity_kind="joint"; or take pscore_item_position as a "marginal" propensity.'
+        )
     arrays = {key: _array(source, key) for key in COLUMNS if source.get(key) is not None}
     for key in ("action", "reward"):
         if key not in arrays:

@@ -35,6 +35,7 @@ def lift(board: Scoreboard, entry: Entry, blocked: bool) -> Row:
         "estimator": board.lead,
         **difference(each_step),
         **named("relative", board.relative(own, board.logged)),
+        "horizon": board.horizon,
         **named("total", each_step.times(board.horizon)),
         "sure": sure and entry.has_interval and not blocked,
     }

@@ -41,6 +41,7 @@ _RELATIVE = _interval(
 _LIFT = {
     **_difference("the policy's value minus the logged value"),
     **_RELATIVE,
+    "horizon": (int, "the number of decisions that it is over"),
     **_interval("total", "the lift summed over the horizon"),
     "sure": (
         bool,

@@ -26,8 +26,10 @@ class Record(dict[str, Any]):
 
 
 class Verdict(Record):
+    _aside = ""
+
     def __repr__(self) -> str:
-        return printable(self.text)
+        return printable(self.text + self._aside)
 
 
 class Caveat(Record):
@@ -71,7 +73,14 @@ def gate(document: Row) -> Gate | None:
 
 def verdict(document: Row) -> Verdict:
     older: Row = {"rows_needed": None, "blocked_by": [], "provided": []}
-    return Verdict(older | copy.deepcopy(document["verdict"]))
+    found = Verdict(older | copy.deepcopy(document["verdict"]))
+    if horizons.has_two(document) and horizons.has_learners(document):
+        # The printed report leads with the other, which may name another policy.
+        found._aside = (
+            f" This is over {horizons.length(document)}. For "
+            f"{horizons.length(horizons.leading(document))}, see report.deployment.verdict."
+        )
+    return found
 
 
 def warnings(document: Row) -> list[Caveat]:

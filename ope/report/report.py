@@ -37,7 +37,7 @@ class Report:
 
     @property
     def lifts(self) -> pl.DataFrame:
-        """Each policy minus the logged value."""
+        """Each policy minus the logged value, at the same horizon as `results`."""
         return self.table("lifts")
 
     @property

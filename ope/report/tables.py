@@ -72,7 +72,7 @@ _WHO, _VALUE = _texts("policy", "estimator"), _intervals("value")
 _CURVE = _numbers("steps") | _intervals("value", "regret")
 _DIFFERENCE = _numbers("difference", "low", "high")
 _RELATIVE = _DIFFERENCE | _intervals("relative")
-_LIFT = _RELATIVE | _intervals("total") | {"sure": bool}
+_LIFT = _RELATIVE | {"horizon": int} | _intervals("total") | {"sure": bool}
 _RESULTS = Layout(
     _WHO
     | {"horizon": int}

@@ -23,6 +23,15 @@ DEFAULT_ESTIMATORS = ("replay", "ips", "snips", "dm", "dr")
 INCIDENTAL = frozenset(
     {"jobs", "scheduler", "format", "table", "verbose", "output", "report", "config"}
 )
+# The names that obp and scikit-learn have for our options.
+ELSEWHERE = {
+    "action_dist": "policies",
+    "estimated_rewards_by_reg_model": "reward_model",
+    "ope_estimators": "estimators",
+    "pscore": "propensity",
+    "context": "features",
+    "random_state": "seed",
+}
 
 
 def _model(value: Any) -> Any:
@@ -256,7 +265,8 @@ class Settings(LogOptions):
         flags = cls.flags()
         for key in chosen.keys() - flags.keys():
             where = "" if key in named else f" for this command, and {chosen['config']} sets it"
-            raise SettingError(f"There is no option '{key}'{where}.{suggestion(key, flags)}")
+            hint = suggestion(ELSEWHERE.get(key, key), flags)
+            raise SettingError(f"There is no option '{key}'{where}.{hint}")
         if source is None and configured is None and "sql" not in chosen:
             raise SettingError("No log was given. Name a file, as in: ope evaluate logs.parquet")
         return configured if source is None else source, cls(**chosen)

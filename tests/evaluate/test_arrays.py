@@ -5,9 +5,12 @@ import inspect
 from dataclasses import fields
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.tree import DecisionTreeRegressor as Tree
 
 import ope
 from ope.settings.columns import LogOptions
@@ -125,6 +128,7 @@ def spoilt(array, value):
         ({"policies": ["column:probability=propensity"], "estimators": "dr"}, "every action's"),
         ({"policies": ["column:probability=propensity"], "sensitivity": 2}, "every action's"),
         ({"horizn": 5}, "Did you mean 'horizon'"),
+        ({"random_state": 5}, "Did you mean 'seed'"),
     ],
 )
 def test_bad_input_is_refused(options, message):
@@ -161,12 +165,137 @@ def test_greedy_plays_what_each_kind_of_model_favours():
     policies = {name: ope.Greedy(model) for name, model in models.items()}
     for cost, best in ((False, MEANS.argmax(axis=1)), (True, MEANS.argmin(axis=1))):
         every = policies | {"classifier": ope.Greedy(classifier)}
-        found = ope.evaluate(LOG, every, features="x,z", estimators="ips", cost=cost).results
+        log = LOG.to_pandas() if cost else LOG
+        found = ope.evaluate(log, every, features="x,z", estimators="ips", cost=cost).results
         expected = [best] * len(models) + [classifier.predict(frame)]
         by_formula = [by_hand(np.eye(3)[each], GUESS)["ips"] for each in expected]
         assert found["value"].to_list() == pytest.approx(by_formula)
     with pytest.raises(ope.PolicyError, match="gives 1 number"):
         ope.evaluate(LOG, [ope.Greedy(LinearRegression().fit(frame, REWARD))])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["p_red", "p_Blue", "p_amber"], ["red_p", "Blue_p", "amber_p"], ["RED", "BLUE", "AMBER"]],
+)
+def test_a_frames_columns_go_by_the_actions_in_their_names(names):
+    log = LOG.with_columns(action=pl.Series(["red", "Blue", "amber"]).gather(ACTION))
+    target, guess = (pl.DataFrame(each, schema=names) for each in (TARGET, GUESS))
+    report = ope.evaluate(log, {"new": target}, reward_model=guess)
+    assert values(report, "new") == pytest.approx(by_hand(TARGET, GUESS))
+    with pytest.raises(ope.PolicyError, match="one named after each action"):
+        ope.evaluate(log, [pl.DataFrame(TARGET, schema=["u", "v", "w"])])
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        np.array(["arm1", "arm2", "arm10"])[ACTION],
+        np.array(["1", "2", "10"])[ACTION],
+        np.array(["Control", "b", "c"])[ACTION],
+        pd.Categorical.from_codes(ACTION, ["low", "mid", "high"]),
+    ],
+)
+def test_unnamed_columns_are_refused_where_their_order_is_in_doubt(action):
+    log = LOG.to_pandas().assign(action=action)
+    outputs = LinearRegression().fit(X, MEANS)
+    dummies = LinearRegression().fit(np.c_[X, np.eye(3)[ACTION]], REWARD)
+    for policy in TARGET, pd.DataFrame(TARGET), ope.Greedy(outputs), ope.Greedy(dummies):
+        with pytest.raises(ope.PolicyError, match="not clear which action"):
+            ope.evaluate(log, [policy], features="x,z")
+    with pytest.raises(ope.SettingError, match="not clear which action"):
+        ope.evaluate(log, ["uniform"], reward_model=GUESS)
+
+
+def test_a_pandas_index_that_puts_the_rows_in_doubt_is_refused():
+    log, target = LOG.to_pandas(), pd.DataFrame(TARGET)
+    mixed, actions = log.sample(frac=1, random_state=0), pd.Series(TARGET.argmax(axis=1))
+    for source, policy in [
+        (mixed, target),
+        (mixed, actions),
+        (log, target.loc[mixed.index]),
+        (LOG, target.loc[mixed.index]),
+        (log.set_axis(EVERY + 1), target.set_axis(EVERY + 2)),
+    ]:
+        with pytest.raises(ope.PolicyError, match="has the index"):
+            ope.evaluate(source, [policy])
+    with pytest.raises(ope.SettingError, match="has the index"):
+        ope.evaluate(mixed, ["uniform"], reward_model=pd.DataFrame(GUESS))
+    for source, policy in [
+        (mixed, target.loc[mixed.index]),
+        (mixed, TARGET[mixed.index]),
+        (log.set_axis(EVERY * 2), target),
+        (log.set_axis(pd.MultiIndex.from_arrays([EVERY, EVERY])), target),
+    ]:
+        found = values(ope.evaluate(source, [policy]), "array")
+        assert found["ips"] == pytest.approx(by_hand(TARGET, GUESS)["ips"])
+
+
+def test_lists_are_arrays_and_a_masked_cell_is_missing():
+    rows, expected = TARGET.tolist(), pytest.approx(by_hand(TARGET, GUESS))
+    for policies in rows, [rows], [pl.Series(rows)], [pd.Series(rows)]:
+        assert values(ope.evaluate(LOG, policies, reward_model=GUESS.tolist()), "array") == expected
+    report = ope.evaluate(LOG, {"ones": [1] * ROWS, "one": "fixed:action=1"})
+    assert values(report, "ones") == pytest.approx(values(report, "one"))
+    assert len(report.to_dict()["command"]) < 200
+    for bad, message in [
+        ([*rows[1:], [1.0]], "as many in each row"),
+        (np.ma.masked_array(TARGET, spoilt(np.zeros((ROWS, 3)), 1)), "index 17"),
+        (pd.Series(["1"] * 17 + [np.nan] * (ROWS - 17), dtype=object), "no action in row 18"),
+    ]:
+        with pytest.raises(ope.PolicyError, match=message):
+            ope.evaluate(LOG, {"new": bad})
+
+
+def test_actions_that_are_true_or_false():
+    treated, frame = ACTION == 2, LOG.select("x", "z").to_pandas()
+    reward, wanted = np.where(treated == (X[:, 0] > 0), 1.0, 0.0), X[:, 0] > 0
+    log = frame.assign(action=treated, reward=reward, propensity=np.where(treated, 1 / 3, 2 / 3))
+    inputs = log[["x", "z", "action"]]
+    policies = {
+        "frame": pd.DataFrame({True: wanted, False: ~wanted}),
+        "each": {x: Tree().fit(frame[treated == x], reward[treated == x]) for x in (True, False)},
+        "column": Tree().fit(inputs, reward),
+        "dummies": Tree().fit(pd.get_dummies(inputs, columns=["action"]), reward),
+        "bare": Tree().fit(inputs.to_numpy(float), reward),
+    }
+    policies |= {x: ope.Greedy(model) for x, model in policies.items() if x != "frame"}
+    found = ope.evaluate(log, policies, features="x,z", estimators="snips").results["value"]
+    assert found.to_list() == pytest.approx([1] * 5, abs=0.02)
+
+
+def test_greedy_tells_a_classifier_of_rewards_from_one_of_actions():
+    best, frame = MEANS.argmax(axis=1), LOG.select("x", "z")
+    clicks = np.random.default_rng(2).random((ROWS, 3)) < 1 / (1 + np.exp(-3 * MEANS))
+    outputs = MultiOutputClassifier(LogisticRegression()).fit(frame, clicks)
+    chosen = np.column_stack([x[:, 1] for x in outputs.predict_proba(frame)]).argmax(axis=1)
+    found = values(ope.evaluate(LOG, {"new": ope.Greedy(outputs)}), "new")
+    assert found["ips"] == pytest.approx(by_hand(np.eye(3)[chosen], GUESS)["ips"])
+    log = LOG.with_columns(reward=clicks[:, 2].astype(int))
+    for model, message in [
+        (LogisticRegression().fit(np.c_[X, X[:, 0] ** 2], best), "must predict the reward"),
+        (LogisticRegression().fit(frame, best + 5), "Fit it to the same labels"),
+        (LogisticRegression().fit(frame, log["reward"]), "predicts rewards"),
+    ]:
+        with pytest.raises(ope.PolicyError, match=message):
+            ope.evaluate(log, [ope.Greedy(model)], features="x,z")
+    doubtful = ope.Greedy(LogisticRegression().fit(frame, (X[:, 1] > 0).astype(int)))
+    assert "reward-classifier" in [x.code for x in ope.evaluate(log, [doubtful]).warnings]
+
+
+def test_the_shorter_answer_says_how_long_it_is():
+    report = ope.evaluate(LOG, ["ucb1", "uniform"], features="none")
+    steps = report.results["horizon"][0]
+    assert steps < ROWS and report.lifts["horizon"].to_list() == [steps] * 2
+    assert report.deployment.lifts["horizon"].to_list() == [ROWS] * 2
+    assert f"over {steps} decisions. For {ROWS} decisions, see" in repr(report.verdict)
+    assert repr(report.deployment.verdict) == report.deployment.verdict.text
+
+
+def test_obps_rankings_are_told_what_to_do():
+    feedback = {"n_rounds": 1, "slate_id": [0, 0], "action": [0, 1], "reward": [1, 0]}
+    with pytest.raises(ope.LogError, match="holds rankings"):
+        ope.evaluate(feedback | {"pscore": [0.5, 0.5]}, ["uniform"])
 
 
 def test_inspect_and_convert_are_functions(tmp_path):
