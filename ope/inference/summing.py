@@ -40,7 +40,9 @@ def columns_of(estimators: tuple[str, ...], tuned: bool) -> Columns:
 
 
 @cache
-def adder(estimators: tuple[str, ...], tuned: bool, main: bool) -> Callable[..., None]:
+def adder(
+    estimators: tuple[str, ...], tuned: bool, main: bool, weighted: bool
+) -> Callable[..., None]:
     """A pass that fills these estimators' columns from `first` on, once for each threshold.
 
     The main pass puts two columns ahead of them, the rows and the squared weights. It also fills
@@ -62,16 +64,17 @@ def adder(estimators: tuple[str, ...], tuned: bool, main: bool) -> Callable[...,
             i = np.uint32(trace.row[visit])
             record, cell = rows.records[i], following
             following = np.uint32(rows.cell[np.uint32(trace.row[min(np.uint32(visit + 1), last)])])
-            place, sampling = cell * sums.shape[1], rows.weight[i] if len(rows.weight) else 1.0
+            place, sampling = cell * sums.shape[1], rows.weight[i] if weighted else 1.0
             entry: Any = trace.probability[visit], trace.expected[visit], trace.accepted[visit]
             entry = Trace(0, 0, entry[0], entry[1], entry[2], 0)  # type: ignore[arg-type]
             if main:
                 weight = entry.probability / record.propensity
                 terms = (1.0, sampling * weight * weight) + columns(record, entry, 0.0)  # noqa: RUF005
+                score = _dr(record, entry)[0]  # after a store, it would be worked out afresh
                 add_at(sums, place, terms, sampling)
                 if len(curve):
                     stretch = trace.point[visit] * CLUSTERS + cell % np.uint32(CLUSTERS)
-                    add_at(curve, 2 * stretch, (1.0, _dr(record, entry)[0]), sampling)
+                    add_at(curve, 2 * stretch, (1.0, score), sampling)
             else:
                 for level in range(len(thresholds)):
                     own = columns(record, entry, thresholds[level])

@@ -20,6 +20,7 @@ from ope.inference.unsupported import TERMS, add_deficient
 from ope.models.deficiency import Deficiency
 from ope.numerics.arrays import Codes, Floats, read_only
 from ope.numerics.compiled import bare_kernel
+from ope.numerics.lanes import lowest
 from ope.policies.fixed.rules import Choices
 from ope.replay.rows import Rows
 from ope.replay.trace import POINTS, Trace
@@ -111,11 +112,13 @@ class Scoring:
         _count_actions(tally.plays, trace.point, trace.action)
 
     def add_terms(self, into: Moments, rows: Rows, trace: Trace, curve: Floats = _NO_CURVE) -> None:
-        adder(MAIN, False, True)(into.table, 0, self.thresholds, curve, rows, trace)
+        weighted = len(rows.weight) > 0
+        adder(MAIN, False, True, weighted)(into.table, 0, self.thresholds, curve, rows, trace)
         for name in self.others:
             first = next(i for i, term in enumerate(into.names) if term.startswith(f"{name}."))
             thresholds = self.thresholds[: None if is_tuned(name) else 1]
-            adder((name,), is_tuned(name), False)(into.table, first, thresholds, curve, rows, trace)
+            add = adder((name,), is_tuned(name), False, weighted)
+            add(into.table, first, thresholds, curve, rows, trace)
 
 
 def _unweighted(estimator: str, threshold: float = np.inf) -> Terms:
@@ -148,9 +151,15 @@ def count_probabilities(plays: Floats, point: Codes, probabilities: Choices) -> 
 
 @bare_kernel
 def _count_actions(plays: Floats, point: Codes, actions: Codes) -> None:
-    for i in range(len(actions)):
-        if actions[i] >= 0:
+    """A branch on each visit would be mispredicted at every step, so 64 are tested at once."""
+    for start in range(0, len(actions), 64):
+        played = 0
+        for offset in range(min(64, len(actions) - start)):
+            played |= (actions[np.uint64(start + offset)] >= 0) << offset
+        while played:
+            i = np.uint64(start + lowest(played))
             plays[np.uint32(point[i]), np.uint32(actions[i])] += 1.0
+            played &= played - 1
 
 
 @bare_kernel

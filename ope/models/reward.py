@@ -112,8 +112,9 @@ class LinearModel(FeatureModel):
         if batch.action_features is not None:
             return super().predict_by(batch, fold_of)
         table, context = np.empty((len(batch), self.n_actions)), self.design.context(batch)
-        given = context, fold_of.astype(np.int32), self.intercepts, self.slopes.swapaxes(1, 2)
-        _predict_linear(table, *map(float, self.bounds), *map(read_only, given))
+        given: Any = context, fold_of.astype(np.int32), self.intercepts, self.slopes.swapaxes(1, 2)
+        low, high = map(float, self.bounds)
+        _predict_linear(table, low, high, *map(read_only, given))
         return table
 
     def predict_fold(self, fold: int, batch: Batch) -> Floats:

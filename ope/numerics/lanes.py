@@ -190,6 +190,16 @@ def count(typing: Any, chosen: Any) -> Any:
 
 
 @intrinsic
+def lowest(typing: Any, chosen: Any) -> Any:
+    """The place of the first that is chosen."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.intp(types.intp), emit
+
+
+@intrinsic
 def equal(typing: Any, first: Any, second: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _chosen(builder, builder.fcmp_ordered("==", *args))

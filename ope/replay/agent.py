@@ -106,6 +106,7 @@ class Agent:
             np.zeros(2, dtype=np.int64),
             new_waiting(deployment.capacity, *deployment.carried),
             np.zeros(deployment.setup.n_actions),
+            np.zeros(deployment.setup.n_actions + LANES),
             np.zeros(LANES),
             np.zeros(FAVOURITES, dtype=np.int32),
         )

@@ -1,4 +1,4 @@
-"""Σ π·q over many actions. Most learners give all but a few of them one probability."""
+"""Σ π·q, without going over every action for every row."""
 
 import numpy as np
 
@@ -10,8 +10,34 @@ from ope.numerics.lanes import LANES
 FAVOURITES = 8  # with more, the whole sum is about as quick
 
 
+def expect(probabilities: Floats, held: Floats, models: Floats, out: Floats) -> None:
+    """out = probabilities @ models, and `held` becomes a copy of the probabilities."""
+    held[: len(probabilities)], out[:] = probabilities, probabilities @ models
+
+
+@in_lanes(expect, float)
+def _expect(probabilities: Floats, held: Floats, models: Floats, out: Floats) -> None:
+    # Most steps change nothing. A processor that predicts so reads on from `held`, and need not
+    # wait for the policy's divisions and roots.
+    size, changed = len(probabilities), 0
+    for at in range(0, size, LANES):
+        some = lanes.first(size - at)
+        now = lanes.load_some(probabilities, at, some)
+        changed |= some & ~lanes.equal(now, lanes.load(held, at))
+    if changed:
+        for at in range(0, size, LANES):
+            lanes.store(held, at, lanes.load_some(probabilities, at, lanes.first(size - at)))
+        total = lanes.zeros()
+        for action in range(size):
+            total = lanes.add_scaled(total, lanes.load(models, action * LANES), held[action])
+        lanes.store(out, 0, total)
+
+
 def find_favourites(probabilities: Floats, favourites: Codes) -> tuple[float, int]:
-    """List the actions whose probability is not the floor. The count is −1 if they do not fit."""
+    """List the actions whose probability is not the floor. The count is −1 if they do not fit.
+
+    Most learners give all but a few actions one probability.
+    """
     floor = probabilities[: len(favourites) + 1].min()
     others = np.flatnonzero(probabilities != floor)
     if len(others) > len(favourites):

@@ -8,13 +8,13 @@ from numpy.random import Generator
 
 from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.numerics.compiled import inline
-from ope.numerics.lanes import AHEAD, LANES, NARROW, prefetch
+from ope.numerics.lanes import AHEAD, prefetch
 from ope.policies.checks import TOLERANCE
 from ope.policies.linear.ridge import dot
 from ope.policies.protocol import Decision, Feedback
 from ope.replay import environment as stand_in
 from ope.replay.environment import Environment
-from ope.replay.expecting import above_floor, find_favourites
+from ope.replay.expecting import above_floor, expect, find_favourites
 from ope.replay.feedback import Waiting, hold, release
 from ope.replay.rows import Rows
 from ope.replay.trace import Trace
@@ -41,21 +41,9 @@ class Memory(NamedTuple):
     clock: Counts
     waiting: Waiting
     probabilities: Floats  # the latest probabilities
+    held: Floats  # the same, padded to whole lanes, as `by_fold` was worked out for them
     by_fold: Floats  # Σ π·model for each of `Rows.few_models`
     favourites: Codes  # room for `find_favourites`
-
-
-@inline
-def expectations(probabilities: Floats, models: Floats, out: Floats) -> None:
-    """out = probabilities @ models, so that the compiler keeps NARROW sums in one register."""
-    for lane in range(0, LANES, NARROW):
-        first = second = third = fourth = 0.0
-        for action in range(len(probabilities)):
-            first += probabilities[action] * models[action, lane]
-            second += probabilities[action] * models[action, lane + 1]
-            third += probabilities[action] * models[action, lane + 2]
-            fourth += probabilities[action] * models[action, lane + 3]
-        out[lane], out[lane + 1], out[lane + 2], out[lane + 3] = first, second, third, fourth
 
 
 @inline
@@ -105,7 +93,7 @@ def skim(rows: Rows, trace: Trace, chance: Floats, rate: float, memory: Memory, 
     while at < last:
         prefetch(rows.records, trace.row[min(at + np.uint64(AHEAD), last)])
         record = rows.records[np.uint32(trace.row[at])]
-        probability = memory.probabilities[record["action"]]
+        probability = memory.held[record["action"]]
         if chance[at] * record["propensity"] < rate * probability:
             break
         mark(trace, at, probability, memory.by_fold[record["model_row"]])
@@ -143,6 +131,7 @@ def make_loop(
         progress = environment.progress
         stale, regime, stretch, place = True, -1, 0, 0
         floor, favoured = 0.0, -1
+        memory.held[0] = np.nan  # the models may be others than at the last call
         visit, end = begin - 1, len(chance)
         while visit + 1 < end:
             # A turn is a step in the environment, if one is due, or else the next visit.
@@ -173,7 +162,7 @@ def make_loop(
                     return -1 - np.int64(i)  # type: ignore[return-value]
                 stale = False
                 if by_fold:
-                    expectations(probabilities, rows.few_models, memory.by_fold)
+                    expect(probabilities, memory.held, rows.few_models, memory.by_fold)
                 elif len(rows.model_total):
                     floor, favoured = find_favourites(probabilities, memory.favourites)
             if by_fold and not (simulated or paced) and mode != WARM:

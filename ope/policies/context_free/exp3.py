@@ -7,7 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from ope.numerics.arrays import Floats
+from ope.numerics import lanes
+from ope.numerics.arrays import Floats, Mask
+from ope.numerics.compiled import in_lanes
+from ope.numerics.lanes import LANES
 from ope.policies.base import Learner, register
 from ope.policies.protocol import Decision, Feedback, Setup
 
@@ -18,6 +21,36 @@ class State(NamedTuple):
     log_weight: Floats
     weight: Floats  # their exponentials, so that a step costs one exp and not K
     gamma: float
+
+
+def on_offer(weight: Floats, available: Mask, out: Floats) -> tuple[float, int]:
+    """Write the weights of the actions on offer, and 0. Return their sum and number."""
+    out[:] = np.where(available, weight, 0.0)
+    return out.sum(), available.sum()
+
+
+@in_lanes(on_offer, float, bool, float)
+def _on_offer(weight: Floats, available: Mask, out: Floats) -> tuple[float, int]:
+    total, offered = lanes.zeros(), 0
+    for at in range(0, len(out), LANES):
+        some = lanes.first(len(out) - at)
+        offer = lanes.true_at(available, at, some)
+        own = lanes.load_some(weight, at, offer)
+        lanes.store_some(out, at, some, own)
+        total, offered = total + own, offered + lanes.count(offer)
+    return lanes.total(total), offered
+
+
+def mix(weight: Floats, available: Mask, scale: float, floor: float) -> None:
+    weight[:] = np.where(available, scale * weight + floor, 0.0)
+
+
+@in_lanes(mix, float, bool)
+def _mix(weight: Floats, available: Mask, scale: float, floor: float) -> None:
+    for at in range(0, len(weight), LANES):
+        offer = lanes.true_at(available, at, lanes.first(len(weight) - at))
+        mixed = lanes.add_scaled(lanes.spread(floor), lanes.load_some(weight, at, offer), scale)
+        lanes.store_some(weight, at, offer, mixed)
 
 
 @register("exp3")
@@ -47,12 +80,7 @@ class Exp3(Learner):
     @staticmethod
     def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
         available = decision.available
-        total = 0.0
-        offered = 0
-        for action in range(len(out)):
-            out[action] = state.weight[action] if available[action] else 0.0
-            total += out[action]
-            offered += available[action]
+        total, offered = on_offer(state.weight, available, out)
         if total < math.exp(-SPAN):  # every action on offer is far behind one that is not
             top = -math.inf
             for action in range(len(out)):
@@ -61,9 +89,7 @@ class Exp3(Learner):
             for action in range(len(out)):
                 out[action] = math.exp(state.log_weight[action] - top) if available[action] else 0.0
                 total += out[action]
-        exploit, floor = (1.0 - state.gamma) / total, state.gamma / offered
-        for action in range(len(out)):
-            out[action] = exploit * out[action] + floor if available[action] else 0.0
+        mix(out, available, (1.0 - state.gamma) / total, state.gamma / offered)
 
     @staticmethod
     def update(state: State, feedback: Feedback) -> None:
