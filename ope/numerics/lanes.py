@@ -15,26 +15,32 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+PAIR = 2 * LANES  # a wide vector, of floats or of singles
 NARROW = 4  # for light work, as eight at once lowers the clock of some processors
 AHEAD = 24  # rows that are visited in random order are fetched this many visits early
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = ir.IntType(32)
-_FLAGS = ir.VectorType(ir.IntType(1), LANES)
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
 
 
 class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, number: Any, size: int) -> None:
+        self.number, self.size = number, size
+        super().__init__(name=f"Lanes({number}, {size})")
+
+    @property
+    def vector(self) -> Any:
+        element = ir.FloatType() if self.number == types.float32 else ir.DoubleType()
+        return ir.VectorType(element, self.size)
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, kind.vector)
 
 
-_lanes = _Lanes()
+_lanes = _Lanes(types.float64, LANES)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
@@ -47,17 +53,18 @@ def _add_product(builder: Any, total: Any, first: Any, second: Any) -> Any:
     return builder.fadd(total, product, flags=["contract"])
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_VECTOR, None), value, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
+def _spread(builder: Any, value: Any, size: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, size)(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, size)(None))
 
 
-def _flags(builder: Any, chosen: Any) -> Any:
-    return builder.bitcast(builder.trunc(chosen, ir.IntType(LANES)), _FLAGS)
+def _flags(builder: Any, chosen: Any, size: int = LANES) -> Any:
+    bits = builder.trunc(chosen, ir.IntType(size))
+    return builder.bitcast(bits, ir.VectorType(ir.IntType(1), size))
 
 
 def _chosen(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), cgutils.intp_t)
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), cgutils.intp_t)
 
 
 def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
@@ -71,14 +78,17 @@ def _larger(builder: Any, first: Any, second: Any) -> Any:
 
 def _fold(builder: Any, lanes: Any, join: Callable[..., Any]) -> Any:
     """Half with half, in the same order on every processor."""
-    for half in (4, 2, 1):
-        swapped = ir.VectorType(_INT, LANES)([lane ^ half for lane in range(LANES)])
+    half = size = lanes.type.count
+    while half := half // 2:
+        swapped = ir.VectorType(_INT, size)([lane ^ half for lane in range(size)])
         lanes = join(builder, lanes, builder.shuffle_vector(lanes, lanes, swapped))
     return builder.extract_element(lanes, _INT(0))
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    type_callable(symbol)(lambda typing: lambda a, b: _lanes if a == b == _lanes else None)
+    type_callable(symbol)(
+        lambda typing: lambda a, b: a if a == b and isinstance(a, _Lanes) else None
+    )
     lower_builtin(symbol, _Lanes, _Lanes)(
         lambda context, builder, signature, args: getattr(builder, instruction)(*args)
     )
@@ -90,28 +100,56 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = signature.return_type.vector
+    address = _address(context, builder, signature, args, vector)
+    return builder.load(address, align=4, typ=vector)
+
+
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
     """The floats at a flat offset of a C-contiguous array."""
+    return _lanes(array, types.intp), _load
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, _VECTOR)
-        return builder.load(address, align=8, typ=_VECTOR)
 
-    return _lanes(array, types.intp), emit
+@intrinsic
+def load_pair(typing: Any, array: Any, offset: Any) -> Any:
+    """A wide vector, in the array's own precision."""
+    return _Lanes(array.dtype, PAIR)(array, types.intp), _load
 
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, _VECTOR), align=8)
+        builder.store(args[2], _address(context, builder, signature, args, lanes.vector), align=4)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@intrinsic
+def store_singles(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        singles = builder.fptrunc(args[2], ir.VectorType(ir.FloatType(), LANES))
+        builder.store(singles, _address(context, builder, signature, args, singles.type), align=4)
 
     return types.void(array, types.intp, _lanes), emit
 
 
 @intrinsic
 def zeros(typing: Any) -> Any:
-    return _lanes(), lambda *_: ir.Constant(_VECTOR, [0.0] * LANES)
+    return _lanes(), lambda *_: _VECTOR(None)
+
+
+@intrinsic
+def spread(typing: Any, value: Any) -> Any:
+    return _lanes(types.float64), lambda _, builder, __, args: _spread(builder, args[0], LANES)
+
+
+@intrinsic
+def spread_pair(typing: Any, array: Any, value: Any) -> Any:
+    """A wide vector, in the precision of the array."""
+    signature = _Lanes(array.dtype, PAIR)(array, array.dtype)
+    return signature, lambda _, builder, __, args: _spread(builder, args[1], PAIR)
 
 
 @intrinsic
@@ -119,34 +157,30 @@ def add_scaled(typing: Any, total: Any, lanes: Any, factor: Any) -> Any:
     """total + lanes · factor."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _add_product(builder, args[0], args[1], _spread(builder, args[2]))
+        return _add_product(builder, args[0], args[1], _spread(builder, args[2], total.size))
 
-    return _lanes(_lanes, _lanes, types.float64), emit
+    return total(total, total, total.number), emit
 
 
 @intrinsic
 def add_product(typing: Any, total: Any, first: Any, second: Any) -> Any:
     """total + first · second."""
-    return _lanes(_lanes, _lanes, _lanes), lambda _, builder, __, args: _add_product(builder, *args)
-
-
-@intrinsic
-def spread(typing: Any, value: Any) -> Any:
-    return _lanes(types.float64), lambda _, builder, __, args: _spread(builder, *args)
+    return total(total, total, total), lambda _, builder, __, args: _add_product(builder, *args)
 
 
 @intrinsic
 def sqrt(typing: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, "llvm.sqrt.v8f64", _VECTOR, *args)
+        name = f"llvm.sqrt.v{lanes.size}f{lanes.number.bitwidth}"
+        return _call(builder, name, lanes.vector, *args)
 
-    return _lanes(_lanes), emit
+    return lanes(lanes), emit
 
 
 @intrinsic
 def larger(typing: Any, first: Any, second: Any) -> Any:
     """Lane by lane; the first where either is NaN."""
-    return _lanes(_lanes, _lanes), lambda _, builder, __, args: _larger(builder, *args)
+    return first(first, first), lambda _, builder, __, args: _larger(builder, *args)
 
 
 @intrinsic
@@ -161,7 +195,7 @@ def smaller(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def highest(typing: Any, lanes: Any) -> Any:
-    return types.float64(_lanes), lambda _, builder, __, args: _fold(builder, args[0], _larger)
+    return lanes.number(lanes), lambda _, builder, __, args: _fold(builder, args[0], _larger)
 
 
 @intrinsic
@@ -208,11 +242,21 @@ def equal(typing: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def below(typing: Any, first: Any, second: Any) -> Any:
+    """Choose the lanes in which the first is the lower, and neither is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _chosen(builder, builder.fcmp_ordered("<", *args))
+
+    return types.intp(first, first), emit
+
+
+@intrinsic
 def where(typing: Any, chosen: Any, lanes: Any, others: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(_flags(builder, args[0]), args[1], args[2])
+        return builder.select(_flags(builder, args[0], lanes.size), args[1], args[2])
 
-    return _lanes(types.intp, _lanes, _lanes), emit
+    return lanes(types.intp, lanes, lanes), emit
 
 
 @intrinsic

@@ -7,6 +7,7 @@ from ope.numerics.arrays import Codes, Floats
 from ope.numerics.compiled import in_lanes, inline
 from ope.numerics.lanes import LANES
 
+MANY_ACTIONS = 64  # with fewer, the whole sum is quicker than a search for favourites
 FAVOURITES = 8  # with more, the whole sum is about as quick
 
 

@@ -146,6 +146,9 @@ def make_loop(
                 i = np.uint32(trace.row[visit])  # unsigned spares the test for a negative
                 soon = trace.row[min(visit + AHEAD, end - 1)]
                 prefetch(rows.records, soon)
+                if len(rows.model) == len(rows.records):  # a row for each
+                    prefetch(rows.model, soon * len(probabilities))
+                    prefetch(rows.model, (soon + 1) * len(probabilities) - 1)
                 if each_row:
                     width = rows.context.shape[1]
                     for offset in range(0, min(width, 64) + 7, 8):

@@ -18,7 +18,6 @@ RECORD = np.dtype(
     + [(name, "u4") for name in ("action", "model_row")],
     align=True,
 )
-MANY_ACTIONS = 64
 
 
 class Rows(NamedTuple):
@@ -27,7 +26,7 @@ class Rows(NamedTuple):
     records: NDArray[np.void]
     model: Floats  # expected rewards: model[model_row, action]
     few_models: Floats  # the same as actions × LANES, if it has no more rows than that; else empty
-    model_total: Floats  # over the actions, if there are MANY_ACTIONS; else empty
+    model_total: Floats  # over the actions, where that saves a learner time; else empty
     cell: Codes  # where a row's terms are summed, among segments × groups
     weight: Floats  # of sampling; empty if there is none
     outcomes: Floats  # rows × outcomes, which are scored and never learnt from
@@ -48,7 +47,7 @@ def new_rows(records: NDArray[np.void], model: Floats, **given: Any) -> Rows:
         "records": records,
         "model": model,
         "few_models": few_models,
-        "model_total": model.sum(axis=1) if n_actions >= MANY_ACTIONS else np.zeros(0),
+        "model_total": np.zeros(0),
         "cell": np.zeros(0, dtype=np.int32),
         "weight": np.zeros(0),
         "outcomes": np.zeros((0, 0)),

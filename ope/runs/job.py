@@ -15,6 +15,7 @@ from ope.models.survey import Timeline
 from ope.numerics.arrays import Codes, Counts, Floats, read_only
 from ope.policies.saved.resumed import OwnInputs, Resumed
 from ope.replay.agent import Agent
+from ope.replay.expecting import MANY_ACTIONS
 from ope.replay.horizon import Horizon
 from ope.replay.orders import Ordering
 from ope.replay.rows import Rows, pack
@@ -81,7 +82,10 @@ class Job:
         given: dict[str, Any] = {"delay": self.delays.of(batch)}
         if self.contextual:
             given |= {"context": batch.context, "action_features": batch.action_features}
-        return pack(batch, self.model.predict(batch), **given)
+        predictions = self.model.predict(batch)
+        if predictions.table.shape[1] >= MANY_ACTIONS:
+            given["model_total"] = predictions.table.sum(axis=1)
+        return pack(batch, predictions, **given)
 
     def blocks(self, log: Log) -> AbstractContextManager[Iterator[Batch]]:
         """For learners, in the base order."""

@@ -6,8 +6,9 @@ import pytest
 from ope.numerics.compiled import kernel
 from ope.numerics.waves import to_waves
 from ope.policies.choice import share_best
+from ope.policies.context_free import exp3
 from ope.policies.linear.ridge import dot
-from ope.replay.expecting import FAVOURITES, above_floor, find_favourites
+from ope.replay.expecting import FAVOURITES, above_floor, expect, find_favourites
 
 SIZES = [1, 7, 8, 9, 16, 17, 100]
 
@@ -68,3 +69,38 @@ def test_waves_are_cosines_and_sines(reach):
     expected = np.where(np.arange(len(angles)) % 2, np.sin(angles), np.cos(angles)) / 2
     waves(angles)
     np.testing.assert_allclose(angles, expected, rtol=0, atol=1e-15)
+
+
+@kernel
+def by_fold(probabilities, held, models, out):
+    expect(probabilities, held, models, out)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_expectations_follow_a_change_in_any_one_probability(size):
+    rng = np.random.default_rng(size)
+    probabilities, models = rng.random(size), rng.normal(size=(size, 8))
+    held, out = np.full(size + 8, np.nan), np.zeros(8)
+    for action in [*range(size), 0, 0]:
+        probabilities[action] = 0.5
+        by_fold(probabilities, held, models, out)
+        np.testing.assert_allclose(out, probabilities @ models, atol=1e-13)
+        np.testing.assert_array_equal(held[:size], probabilities)
+
+
+def mixed(weight, available, out):
+    total, offered = exp3.on_offer(weight, available, out)
+    exp3.mix(out, available, 0.7 / total, 0.3 / offered)
+
+
+compiled_mixed = kernel(mixed)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_exp3_mixes_the_weights_on_offer(size):
+    rng = np.random.default_rng(size)
+    weight, available = rng.random(size), np.r_[True, rng.random(size - 1) < 0.6]
+    expected, found = np.ones((2, size + 8))
+    mixed(weight, available, expected[:size])
+    compiled_mixed(weight, available, found[:size])
+    np.testing.assert_allclose(found, expected, rtol=1e-14)

@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 from scipy import special
 
+from ope.numerics.compiled import kernel
 from ope.policies.linear import gp_ucb
 from ope.policies.linear.feature_map import term_counts
 from ope.replay.online import Scene, play
@@ -131,9 +132,11 @@ def test_lin_ts():
 def test_fourier_features_approximate_the_kernel():
     center, scale, table = np.array([5.0, -1.0]), np.array([2.0, 0.5]), np.array([[0.0], [1.0]])
     waves = gp_ucb.new_fourier(5000, 0.8, center, scale, table)
-    first, second = np.empty((2, 10_000))
-    gp_ucb.place(waves, 0, np.array([5.0, 0.0]), first)
-    gp_ucb.place(waves, 1, np.array([7.0, -0.5]), second)
+    first, second = np.empty((2, 10_001))
+    place = kernel(gp_ucb.place_terms)
+    place(waves, 0, np.array([5.0, 0.0]), first)
+    place(waves, 1, np.array([7.0, -0.5]), second)
+    first, second = first[1:], second[1:]
     # Each of the three standardised features differs by 1.
     assert first @ second == approx(math.exp(-1 / (2 * 0.8**2)), abs=0.03)
     assert first @ first == approx(1)
@@ -144,7 +147,7 @@ def in_fourier(features, count, length):
     if size == 0:
         return np.ones((*features.shape[:2], 1))
     plain = gp_ucb.new_fourier(count, length, np.zeros(size), np.ones(size), np.zeros((1, 0)))
-    angles = features @ plain.frequency.T
+    angles = features @ plain.frequency[:, : 2 * count : 2]
     waves = np.dstack([np.cos(angles), np.sin(angles)]) / math.sqrt(count)
     return np.dstack([np.ones(features.shape[:2]), waves])
 

@@ -81,9 +81,10 @@ def test_linucb_is_accurate_after_millions_of_updates():
     context = rng.standard_normal((size, 4)) * [1, 100, 0.01, 1]
     context[:, 3] = context[:, 0] + 1e-3 * context[:, 3]  # nearly the same feature twice
     rewards = rng.random(size) < 0.5 + 0.2 * np.tanh(context[:, 0])
-    agent = deploy("linucb:standardize=false", make_setup(1, features=4))
+    agent = deploy("linucb:standardize=false", make_setup(2, features=4))
     for _ in range(6):
-        teach(agent, np.zeros(size), rewards, context)
+        for twin in (0, 1):  # a tie is settled in full precision
+            teach(agent, np.full(size, twin), rewards, context)
     x = np.column_stack([np.ones(size), context])
     inverse = np.linalg.inv(np.eye(5) + 6 * x.T @ x)
     for row in x[:5]:

@@ -9,10 +9,10 @@ from ope.errors import PolicyError
 from ope.numerics import lanes
 from ope.numerics.arrays import Floats
 from ope.numerics.compiled import inline
-from ope.numerics.lanes import LANES
+from ope.numerics.lanes import LANES, PAIR
 from ope.policies.base import Learner
 from ope.policies.linear import ridge
-from ope.policies.linear.ridge import PAIR, Ridges
+from ope.policies.linear.ridge import Ridges
 from ope.policies.protocol import Decision, Feedback, Setup
 
 
@@ -50,22 +50,28 @@ class Models(NamedTuple):
 
 
 @inline
+def predict_one(models: Models, decision: Decision, action: int) -> None:
+    """The context is in place."""
+    inputs, ridges = models.inputs, models.ridges
+    place(inputs, inputs.action_at, decision.action_features[action])
+    models.means[action] = ridge.dot(ridges.theta[action], inputs.x)
+    models.variances[action] = ridge.multiply(models.widths[action], inputs.x, ridges.work[0])
+
+
+@inline
 def predict(models: Models, decision: Decision) -> None:
     """Fill `means` and `variances` with xᵀθ and xᵀA⁻¹x for each action on offer."""
     inputs = models.inputs
     place(inputs, inputs.context_at, decision.context)
     if inputs.action_at == len(inputs.x):
-        ridge.predict_all(
-            models.woven_widths, models.woven_thetas, inputs.x, models.means, models.variances
-        )
+        for block in range(len(models.woven_widths)):
+            found = ridge.predict_pair(models.woven_widths, models.woven_thetas, inputs.x, block)
+            lanes.store(models.means, block * PAIR, found[0])
+            lanes.store(models.variances, block * PAIR, found[1])
         return
     for action in range(len(decision.available)):
         if decision.available[action]:
-            place(inputs, inputs.action_at, decision.action_features[action])
-            models.means[action] = ridge.dot(models.ridges.theta[action], inputs.x)
-            models.variances[action] = ridge.multiply(
-                models.widths[action], inputs.x, models.ridges.work[0]
-            )
+            predict_one(models, decision, action)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,11 +108,12 @@ class LinearPolicy(Learner):
             scale[first:] = np.concatenate([setup.scale, setup.action_scale])
         return Inputs(np.ones(width), center, 1 / scale, first, first + setup.n_features)
 
-    def new_models(self, setup: Setup) -> Models:
+    def new_models(self, setup: Setup, dtype: type = np.float64) -> Models:
+        """`dtype` is that of the interleaved copies."""
         ridges = ridge.new_ridges(setup.n_actions, self.width(setup), self.ridge)
         pending = self.pending and setup.delayed
         widths = ridges.root.copy() if pending else ridges.root
-        woven = ridge.interleave(widths), ridge.interleave(ridges.theta)
+        woven = ridge.interleave(widths, dtype), ridge.interleave(ridges.theta, dtype)
         means, variances = np.zeros((2, len(woven[0]) * PAIR))
         return Models(self.new_inputs(setup), ridges, pending, widths, *woven, means, variances)
 

@@ -12,20 +12,26 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ope.numerics.arrays import Floats
+from ope.numerics import lanes
+from ope.numerics.arrays import Floats, aligned
 from ope.numerics.compiled import inline
+from ope.numerics.lanes import LANES
 from ope.numerics.waves import to_waves
 from ope.policies.base import Learner, register
 from ope.policies.choice import share_best
-from ope.policies.linear import joint, linucb, ridge
+from ope.policies.linear import joint, linucb
 from ope.policies.linear.joint import Joint
 from ope.policies.linear.linucb import LinUCB
 from ope.policies.protocol import Decision, Feedback, Setup
 
 
 class FourierFeatures(NamedTuple):
-    frequency: Floats  # waves × raw features
-    phase: Floats  # waves × actions, or × 1 for a context; holds the centres and the action table
+    """Each wave comes twice, for its cosine and its sine, and the last axes are padded to lanes."""
+
+    frequency: Floats  # raw features × waves
+    phase: Floats  # actions × waves, or 1 × for a context; holds the centres and the action table
+    waves: Floats  # `place` writes them
+    pairs: int  # of a cosine and a sine
 
 
 class State(NamedTuple):
@@ -36,7 +42,6 @@ class State(NamedTuple):
 
 class Separate(NamedTuple):
     context: FourierFeatures
-    terms: Floats
     linear: linucb.State
 
 
@@ -51,22 +56,35 @@ def new_fourier(
     phase = np.tile(-(raw @ center)[:, None], len(table))
     for column, weights in zip(table.T, frequency.T[own:], strict=True):
         phase += np.outer(weights, column)  # unlike a matrix product, equal rows stay equal
-    return FourierFeatures(np.ascontiguousarray(raw), phase)
+    padding = (0, 0), (0, -2 * count % LANES)
+    raw, phase = (aligned(np.pad(each.T.repeat(2, axis=1), padding)) for each in (raw, phase))
+    return FourierFeatures(raw, phase, np.zeros(phase.shape[1]), count)
 
 
 @inline
-def place(fourier: FourierFeatures, action: int, features: Floats, out: Floats) -> None:
-    count = len(fourier.phase)
-    for wave in range(count):
-        angle = fourier.phase[wave, action] + ridge.dot(fourier.frequency[wave], features)
-        out[2 * wave] = out[2 * wave + 1] = angle
-    to_waves(out[: 2 * count], 1.0 / math.sqrt(max(count, 1)))
+def place(fourier: FourierFeatures, action: int, features: Floats) -> None:
+    size = len(fourier.waves)
+    for at in range(0, size, LANES):
+        angles = lanes.load(fourier.phase, action * size + at)
+        for i in range(len(fourier.frequency)):
+            frequency = lanes.load(fourier.frequency, i * size + at)
+            angles = lanes.add_scaled(angles, frequency, features[i])
+        lanes.store(fourier.waves, at, angles)
+    to_waves(fourier.waves, 1.0 / math.sqrt(max(fourier.pairs, 1)))
+
+
+@inline
+def place_terms(fourier: FourierFeatures, action: int, features: Floats, terms: Floats) -> None:
+    """The waves follow the constant term."""
+    place(fourier, action, features)
+    for i in range(2 * fourier.pairs):
+        terms[i + 1] = fourier.waves[i]
 
 
 @inline
 def expand(state: State, action: int, context: Floats, features: Floats) -> None:
-    place(state.context, 0, context, state.model.v[1:])
-    place(state.own, action, features, state.model.u[1:, action])
+    place_terms(state.context, 0, context, state.model.v)
+    place_terms(state.own, action, features, state.model.u[:, action])
     joint.expand(state.model, action)
 
 
@@ -110,7 +128,7 @@ class GPUCB(Learner):
 
     def state_bytes(self, setup: Setup) -> int:
         u, v = (1 + 2 * count for count in self._counts(setup))
-        waves = 8 * self.waves * (setup.n_actions + setup.n_features + setup.n_action_features)
+        waves = 16 * self.waves * (setup.n_actions + setup.n_features + setup.n_action_features)
         return joint.joint_bytes(setup.n_actions, u, v) + waves
 
     def start(self, setup: Setup) -> State:
@@ -119,19 +137,20 @@ class GPUCB(Learner):
             count, self.length, setup.action_center, setup.action_scale, setup.action_table
         )
         u = np.ones((1 + 2 * count, setup.n_actions))
-        u[1::2], u[2::2] = np.cos(own.phase), np.sin(own.phase)
+        angles = own.phase.T[: 2 * count : 2]
+        u[1::2], u[2::2] = np.cos(angles), np.sin(angles)
         u[1:] /= math.sqrt(count)
         pending = self.pending and setup.delayed
-        model = joint.new_joint(u, 1 + 2 * len(context.phase), self.ridge, self.alpha, pending)
+        model = joint.new_joint(u, 1 + 2 * context.pairs, self.ridge, self.alpha, pending)
         return State(context, own, model)
 
     @staticmethod
     def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
-        model, per_row = state.model, state.own.frequency.shape[1] > 0
-        place(state.context, 0, decision.context, model.v[1:])
+        model, per_row = state.model, len(state.own.frequency) > 0
+        place_terms(state.context, 0, decision.context, model.v)
         for action in range(len(out) if per_row else 0):
             if decision.available[action]:
-                place(state.own, action, decision.action_features[action], model.u[1:, action])
+                place_terms(state.own, action, decision.action_features[action], model.u[:, action])
         joint.indices(model, len(model.v) == 1 and not per_row, out)
         share_best(out, decision.available)
 
@@ -153,8 +172,9 @@ linear_chosen, linear_update = inline(LinUCB.chosen), inline(LinUCB.update)
 
 @inline
 def in_fourier(state: Separate, decision: Decision) -> Decision:
-    place(state.context, 0, decision.context, state.terms)
-    return Decision(decision.step, state.terms, decision.action_features, decision.available)
+    place(state.context, 0, decision.context)
+    terms = state.context.waves[: 2 * state.context.pairs]
+    return Decision(decision.step, terms, decision.action_features, decision.available)
 
 
 @dataclass(frozen=True)
@@ -170,11 +190,11 @@ class SeparateGPs(GPUCB):
 
     def state_bytes(self, setup: Setup) -> int:
         policy, mapped = self._linear(setup)
-        return policy.state_bytes(mapped) + 8 * self.waves * setup.n_features
+        return policy.state_bytes(mapped) + 16 * self.waves * setup.n_features
 
     def start(self, setup: Setup) -> Separate:  # type: ignore[override]
         policy, mapped = self._linear(setup)
-        return Separate(self._context(setup), np.zeros(mapped.n_features), policy.start(mapped))
+        return Separate(self._context(setup), policy.start(mapped))
 
     @staticmethod
     def probabilities(state: Separate, decision: Decision, rng: Generator, out: Floats) -> None:  # type: ignore[override]
@@ -187,7 +207,8 @@ class SeparateGPs(GPUCB):
 
     @staticmethod
     def update(state: Separate, feedback: Feedback) -> None:  # type: ignore[override]
-        place(state.context, 0, feedback.context, state.terms)
+        place(state.context, 0, feedback.context)
+        terms = state.context.waves[: 2 * state.context.pairs]
         step, now, action, reward, raw, probability, _, features = feedback
-        mapped = Feedback(step, now, action, reward, raw, probability, state.terms, features)
+        mapped = Feedback(step, now, action, reward, raw, probability, terms, features)
         linear_update(state.linear, mapped)

@@ -8,9 +8,7 @@ import numpy as np
 from ope.numerics import lanes
 from ope.numerics.arrays import Floats, aligned
 from ope.numerics.compiled import in_lanes, inline
-from ope.numerics.lanes import LANES
-
-PAIR = 2 * LANES  # models that `predict_all` advances together
+from ope.numerics.lanes import LANES, PAIR
 
 
 class Ridges(NamedTuple):
@@ -122,10 +120,10 @@ def _dot(first: Floats, second: Floats) -> float:
     return total
 
 
-def interleave(values: Floats) -> Floats:
+def interleave(values: Floats, dtype: type) -> Floats:
     """Lay models × values out as pairs of lanes × values × PAIR, on a cache line's boundary."""
     models, width = values.shape
-    woven = aligned(np.zeros((-(-models // PAIR), width, PAIR)))
+    woven = aligned(np.zeros((-(-models // PAIR), width, PAIR), dtype))
     for model in range(models):
         woven[model // PAIR, :, model % PAIR] = values[model]
     return woven
@@ -140,45 +138,35 @@ def publish(woven: Floats, model: int, values: Floats) -> None:
 
 
 @inline
-def _add(pair: Any, woven: Floats, entry: int, factor: float) -> Any:
-    """Add an entry of PAIR models, times the factor, to two vectors."""
-    low, high = lanes.load(woven, entry * PAIR), lanes.load(woven, entry * PAIR + LANES)
-    return lanes.add_scaled(pair[0], low, factor), lanes.add_scaled(pair[1], high, factor)
+def _add(total: Any, woven: Floats, entry: int, factor: float) -> Any:
+    return lanes.add_scaled(total, lanes.load_pair(woven, entry * PAIR), factor)
 
 
 @inline
-def _add_squares(pair: Any, row: Any) -> Any:
-    return lanes.add_product(pair[0], row[0], row[0]), lanes.add_product(pair[1], row[1], row[1])
-
-
-@inline
-def predict_all(roots: Floats, thetas: Floats, x: Floats, means: Floats, variances: Floats) -> None:
-    """xᵀθ and xᵀA⁻¹x of every model at once, from interleaved copies."""
-    at, size, nothing = 0, len(x), (lanes.zeros(), lanes.zeros())
-    for block in range(len(roots)):
-        mean = variance = nothing
-        for i in range(size & 3):
-            mean, a = _add(mean, thetas, block * size + i, x[i]), nothing
-            for j in range(i + 1):
-                a = _add(a, roots, at + j, x[j])
-            variance, at = _add_squares(variance, a), at + i + 1
-        for i in range(size & 3, size, 4):  # four rows of S at a time keep the processor busy
-            second, third, fourth = at + i + 1, at + 2 * i + 3, at + 3 * i + 6
-            a = b = c = d = nothing
-            for j in range(i + 1):
-                a, b = _add(a, roots, at + j, x[j]), _add(b, roots, second + j, x[j])
-                c, d = _add(c, roots, third + j, x[j]), _add(d, roots, fourth + j, x[j])
-            rest = x[np.uint64(i) :]
-            b = _add(b, roots, second + i + 1, rest[1])
-            for j in range(1, 3):
-                c = _add(c, roots, third + i + j, rest[j])
-            for j in range(1, 4):
-                d = _add(d, roots, fourth + i + j, rest[j])
-            for j in range(4):
-                mean = _add(mean, thetas, block * size + i + j, rest[j])
-            variance = _add_squares(_add_squares(variance, a), b)
-            variance, at = _add_squares(_add_squares(variance, c), d), fourth + i + 4
-        lanes.store(means, block * PAIR, mean[0])
-        lanes.store(means, block * PAIR + LANES, mean[1])
-        lanes.store(variances, block * PAIR, variance[0])
-        lanes.store(variances, block * PAIR + LANES, variance[1])
+def predict_pair(roots: Floats, thetas: Floats, x: Floats, block: int) -> tuple[Any, Any]:
+    """xᵀθ and xᵀA⁻¹x of PAIR models at once, from interleaved copies and in their precision."""
+    size, at = len(x), block * roots.shape[1]
+    mean = variance = nothing = lanes.spread_pair(roots, 0.0)
+    for i in range(size & 3):
+        mean, a = _add(mean, thetas, block * size + i, x[i]), nothing
+        for j in range(i + 1):
+            a = _add(a, roots, at + j, x[j])
+        variance, at = lanes.add_product(variance, a, a), at + i + 1
+    for i in range(size & 3, size, 4):  # four rows of S at a time keep the processor busy
+        second, third, fourth = at + i + 1, at + 2 * i + 3, at + 3 * i + 6
+        a = b = c = d = nothing
+        for j in range(i + 1):
+            a, b = _add(a, roots, at + j, x[j]), _add(b, roots, second + j, x[j])
+            c, d = _add(c, roots, third + j, x[j]), _add(d, roots, fourth + j, x[j])
+        rest = x[np.uint64(i) :]
+        b = _add(b, roots, second + i + 1, rest[1])
+        for j in range(1, 3):
+            c = _add(c, roots, third + i + j, rest[j])
+        for j in range(1, 4):
+            d = _add(d, roots, fourth + i + j, rest[j])
+        for j in range(4):
+            mean = _add(mean, thetas, block * size + i + j, rest[j])
+        variance = lanes.add_product(lanes.add_product(variance, a, a), b, b)
+        variance = lanes.add_product(lanes.add_product(variance, c, c), d, d)
+        at = fourth + i + 4
+    return mean, variance
