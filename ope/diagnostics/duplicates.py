@@ -22,6 +22,7 @@ from ope.numerics.arrays import Counts, Mask, distinct
 # Doubling a share s of the rows adds about 2s to the variance. At 1%, a 95% interval covers 94.8%.
 NOTABLE = 0.01
 MOST_COPIES = 12  # the largest set whose count is tested on its own
+FIRST_LOOK = 1024  # rows
 ROOM = 4  # times the rows wanted; a sample that outgrows it has a few huge contexts
 
 
@@ -113,11 +114,13 @@ def _unequally_rewarded(rows: Batch, context: np.ndarray) -> Pairs:
 
 def _follows_action(rows: Batch, column: str) -> bool:
     """As an item's name does. A column that never varies is kept: it may do so elsewhere."""
-    keys = rows.cells(column).hash().to_numpy()
-    of_action = np.zeros(rows.action.max() + 1, keys.dtype)
-    of_action[rows.action] = keys
-    repeated = 2 * np.count_nonzero(of_action) < len(rows)
-    return bool(repeated and (of_action[rows.action] == keys).all() and (keys != keys[0]).any())
+    for size in (FIRST_LOOK, len(rows)):  # most columns fail at once
+        keys, action = rows.cells(column).head(size).hash().to_numpy(), rows.action[:size]
+        of_action = np.zeros(action.max() + 1, keys.dtype)
+        of_action[action] = keys
+        if (of_action[action] != keys).any():
+            return False
+    return bool(2 * np.count_nonzero(of_action) < len(rows) and (keys != keys[0]).any())
 
 
 def _hashes(rows: Batch, columns: list[str]) -> np.ndarray:
@@ -164,9 +167,12 @@ def _telling(log: Log, glance: Batch, columns: list[str]) -> list[str]:
         return len(distinct(_hashes(glance, some)))
 
     enough = (1 - NOTABLE / 2) * kinds(columns)
-    if log.options.time in columns and kinds([log.options.time]) >= enough:
-        return [log.options.time]
-    ranked, count = sorted(columns, key=lambda column: -kinds([column])), 1
+    alone = {}
+    for column in sorted(columns, key=lambda column: column != log.options.time):
+        alone[column] = kinds([column])
+        if alone[column] >= enough:
+            return [column]
+    ranked, count = sorted(columns, key=lambda column: -alone[column]), 1
     while kinds(ranked[:count]) < enough:
         count *= 2
     return ranked[:count]
