@@ -40,6 +40,7 @@ def read_action_table(
     """The `group` column is no feature."""
     frame, key, spare = action_rows(source, action_column, actions)
     notes, encoders, columns = [], [], {}
+    left_out: dict[str, list[str]] = {}
     if spare:
         notes.append(f"Action table: {spare:,} of its rows match no action of the log; not used.")
     for label, action in zip(labels(cells(frame, key)), actions, strict=True):
@@ -55,7 +56,7 @@ def read_action_table(
         encoder = guess_encoder(column, series, of_actions=True)
         if isinstance(encoder, str):
             if encoder != INDEX:
-                notes.append(f"Action table: {quoted([column])} is left out: {encoder}.")
+                left_out.setdefault(encoder, []).append(column)
             continue
         try:
             encoder = encoder.fitted(encoder.tally(series))
@@ -68,6 +69,8 @@ def read_action_table(
         encoders.append(encoder)
         if encoder.lossy:
             notes.append(f"Action table: {quoted([column])} is {encoder.describe()}.")
+    for why, own in left_out.items():
+        notes.append(f"Action table: {quoted(own)} {'are' if own[1:] else 'is'} left out: {why}.")
     center = np.concatenate([[], *(encoder.center for encoder in encoders)])
     scale = np.concatenate([[], *(encoder.scale for encoder in encoders)])
     most = min(MAX_FEATURES, MAX_ITEM_CELLS // len(actions)) if group else MAX_FEATURES

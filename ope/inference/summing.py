@@ -39,15 +39,26 @@ def columns_of(estimators: tuple[str, ...], tuned: bool) -> Columns:
     return reduce(_joined, (_columns(ESTIMATORS[name], tuned) for name in estimators))
 
 
-@cache
-def adder(
-    estimators: tuple[str, ...], tuned: bool, main: bool, weighted: bool
-) -> Callable[..., None]:
+def adder(estimators: tuple[str, ...], tuned: bool, main: bool) -> Callable[..., None]:
     """A pass that fills these estimators' columns from `first` on, once for each threshold.
 
     The main pass puts two columns ahead of them, the rows and the squared weights. It also fills
     the learning curve, if that is not empty, with the rows and their DR scores.
     """
+
+    def add(
+        sums: Floats, first: int, thresholds: Floats, curve: Floats, rows: Rows, trace: Trace
+    ) -> None:
+        compiled = _compiled(estimators, tuned, main, weighted=len(rows.weight) > 0)
+        compiled(sums, first, thresholds, curve, rows, trace)
+
+    return add
+
+
+@cache
+def _compiled(
+    estimators: tuple[str, ...], tuned: bool, main: bool, *, weighted: bool
+) -> Callable[..., None]:
     columns = columns_of(estimators, tuned)
 
     def add(

@@ -112,13 +112,11 @@ class Scoring:
         _count_actions(tally.plays, trace.point, trace.action)
 
     def add_terms(self, into: Moments, rows: Rows, trace: Trace, curve: Floats = _NO_CURVE) -> None:
-        weighted = len(rows.weight) > 0
-        adder(MAIN, False, True, weighted)(into.table, 0, self.thresholds, curve, rows, trace)
+        adder(MAIN, False, True)(into.table, 0, self.thresholds, curve, rows, trace)
         for name in self.others:
             first = next(i for i, term in enumerate(into.names) if term.startswith(f"{name}."))
             thresholds = self.thresholds[: None if is_tuned(name) else 1]
-            add = adder((name,), is_tuned(name), False, weighted)
-            add(into.table, first, thresholds, curve, rows, trace)
+            adder((name,), is_tuned(name), False)(into.table, first, thresholds, curve, rows, trace)
 
 
 def _unweighted(estimator: str, threshold: float = np.inf) -> Terms:

@@ -208,3 +208,6 @@ def test_n_actions_may_count_unlogged_actions_that_the_dict_bears_out(change):
     with open_log(FEEDBACK | change, LogOptions()) as log:
         assert log.actions == ("0", "1", "2")
         assert any("3 of the 5" in note for note in log.notes) == (change["n_actions"] == 5)
+        assert sum("left out: constant" in note for note in log.notes) == (
+            "action_context" in change
+        )

@@ -160,9 +160,11 @@ def test_every_kind_gives_a_local_runs_numbers_and_outlives_a_worker(tmp_path):
                     marker.unlink()
                     os.kill(os.getpid(), signal.SIGKILL)
 
-    (marker := tmp_path / "kill").touch()
+    marker = tmp_path / "kill"
     with two_workers() as client:
         client.register_plugin(Fatal())
         for call in kinds():
+            client.wait_for_workers(2, timeout=60)  # the last to be killed is replaced
+            marker.touch()
             assert call(scheduler=client) == call()
             assert not marker.exists()
