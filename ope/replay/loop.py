@@ -9,8 +9,8 @@ from numpy.random import Generator
 from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.numerics.compiled import inline
 from ope.numerics.lanes import AHEAD, prefetch
+from ope.numerics.products import quick_dot
 from ope.policies.checks import TOLERANCE
-from ope.policies.linear.ridge import dot
 from ope.policies.protocol import Decision, Feedback
 from ope.replay import environment as stand_in
 from ope.replay.environment import Environment
@@ -198,7 +198,7 @@ def make_loop(
                     expected = above_floor(probabilities, floor, favourites, rows.model[own])
                     expected += floor * rows.model_total[own]
                 else:
-                    expected = dot(probabilities, rows.model[record["model_row"]])
+                    expected = quick_dot(probabilities, rows.model[record["model_row"]])
                 if simulated:
                     action = np.uint32(draw(probabilities, chance[visit]))
                     raw = rows.rewards[i, action]

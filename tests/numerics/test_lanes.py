@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from ope.numerics.compiled import kernel
+from ope.numerics.products import quick_dot
 from ope.numerics.waves import to_waves
 from ope.policies.choice import share_best
 from ope.policies.context_free import exp3
-from ope.policies.linear.ridge import dot
 from ope.replay.expecting import FAVOURITES, above_floor, expect, find_favourites
 
 SIZES = [1, 7, 8, 9, 16, 17, 100]
@@ -22,7 +22,7 @@ def shared(scores, available, explore):
 def expectations(probabilities, model, room):
     floor, count = find_favourites(probabilities, room)
     sparse = floor * model.sum() + above_floor(probabilities, floor, room[: max(count, 0)], model)
-    return count, sparse, dot(probabilities, model)
+    return count, sparse, quick_dot(probabilities, model)
 
 
 @kernel

@@ -50,12 +50,15 @@ class Models(NamedTuple):
 
 
 @inline
-def predict_one(models: Models, decision: Decision, action: int) -> None:
-    """The context is in place."""
-    inputs, ridges = models.inputs, models.ridges
-    place(inputs, inputs.action_at, decision.action_features[action])
-    models.means[action] = ridge.dot(ridges.theta[action], inputs.x)
-    models.variances[action] = ridge.multiply(models.widths[action], inputs.x, ridges.work[0])
+def predict_action(models: Models, decision: Decision, action: int) -> None:
+    """Fill its entries of `means` and `variances`. The context is in place."""
+    inputs, root, theta = models.inputs, models.widths[action], models.ridges.theta[action]
+    if inputs.action_at == len(inputs.x):
+        models.means[action], models.variances[action] = ridge.predict_one(root, theta, inputs.x)
+    else:
+        place(inputs, inputs.action_at, decision.action_features[action])
+        models.means[action] = ridge.dot(theta, inputs.x)
+        models.variances[action] = ridge.multiply(root, inputs.x, models.ridges.work[0])
 
 
 @inline
@@ -71,7 +74,7 @@ def predict(models: Models, decision: Decision) -> None:
         return
     for action in range(len(decision.available)):
         if decision.available[action]:
-            predict_one(models, decision, action)
+            predict_action(models, decision, action)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from ope.numerics.arrays import Floats
 from ope.numerics.compiled import inline
 from ope.policies.base import register
 from ope.policies.choice import share_best
-from ope.policies.linear.disjoint import LinearPolicy, Models, place, predict_one
+from ope.policies.linear.disjoint import LinearPolicy, Models, place, predict_action
 from ope.policies.linear.shortlist import Screen, new_screen, shortlist, widen
 from ope.policies.protocol import Decision, Feedback, Setup
 
@@ -54,7 +54,7 @@ class LinUCB(LinearPolicy):
             elif alike and not math.isnan(untried):
                 out[action] = untried
             else:
-                predict_one(models, decision, action)
+                predict_action(models, decision, action)
                 width = math.sqrt(models.variances[action])
                 out[action] = models.means[action] + state.alpha * width
                 untried = out[action] if alike else untried

@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from ope.numerics.arrays import Floats
 from ope.numerics.compiled import inline
+from ope.numerics.products import quick_dot
 from ope.policies.base import register
 from ope.policies.choice import share_best
 from ope.policies.linear import joint, ridge
@@ -76,10 +77,10 @@ def index(state: State, action: int, features: Floats, rival: float, trace: floa
     """Or −∞, if it cannot reach `rival`: φᵀA⁻¹φ is at most |φ|² times the trace of A⁻¹."""
     models, shared = state.models, state.shared
     leave_residual(state, state.coupling, action, features)
-    mean = models.means[action] + ridge.dot(shared.phi, shared.theta)
+    mean = models.means[action] + quick_dot(shared.phi, shared.theta)
     if shared.pending:
         leave_residual(state, state.width_coupling, action, features)
-    most = models.variances[action] + trace * ridge.dot(shared.phi, shared.phi)
+    most = models.variances[action] + trace * quick_dot(shared.phi, shared.phi)
     if mean + shared.alpha * math.sqrt(most) < rival:
         return -math.inf
     variance = models.variances[action] + joint.variance(shared, shared.inverse)

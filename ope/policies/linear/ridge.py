@@ -1,4 +1,8 @@
-"""Online ridge regressions, side by side: the machinery of the linear policies."""
+"""Online ridge regressions, side by side: the machinery of the linear policies.
+
+Under categorical features two actions often tie but for rounding, which then picks one. So a sum
+that is added up in another order changes what a seed gives, though not what it estimates.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -7,7 +11,7 @@ import numpy as np
 
 from ope.numerics import lanes
 from ope.numerics.arrays import Floats, aligned
-from ope.numerics.compiled import in_lanes, inline
+from ope.numerics.compiled import inline
 from ope.numerics.lanes import LANES, PAIR
 
 
@@ -39,15 +43,14 @@ def ridge_bytes(models: int, features: int) -> int:
 @inline
 def multiply(root: Floats, x: Floats, out: Floats) -> float:
     """Write S·x, and return its squared length xᵀA⁻¹x."""
-    at, length = 0, 0.0
+    at = np.uint64(0)  # unsigned indices spare the test for negative ones
+    length = 0.0
     for i in range(len(x)):
-        sums = lanes.zeros()
-        for j in range(0, i + 1, LANES):
-            some = lanes.first(i + 1 - j)
-            row = lanes.load_some(root, at + j, some)
-            sums = lanes.add_product(sums, row, lanes.load_some(x, j, some))
-        at += i + 1
-        out[i] = total = lanes.total(sums)
+        total = 0.0
+        for j in range(np.uint64(i + 1)):
+            total += root[at + j] * x[j]
+        at += np.uint64(i + 1)
+        out[i] = total
         length += total * total
     return length
 
@@ -59,7 +62,7 @@ def multiply_transposed(root: Floats, z: Floats, out: Floats) -> None:
         at, sums = j * (j + 3) // 2, lanes.zeros()  # from the diagonal down
         for i in range(j, len(z)):
             row = lanes.load_some(root, at, lanes.first(i + 1 - j))
-            sums = lanes.add_scaled(sums, row, z[np.uint64(i)])
+            sums = sums + row * lanes.spread(z[np.uint64(i)])
             at += i + 1
         lanes.store_some(out, j, lanes.first(len(z) - j), sums)
 
@@ -102,20 +105,10 @@ def learn(ridges: Ridges, model: int, x: Floats, reward: float) -> None:
     multiply_transposed(root, ridges.work[0], ridges.theta[model])
 
 
+@inline
 def dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
-
-
-@in_lanes(dot, float, float)
-def _dot(first: Floats, second: Floats) -> float:
-    sums, whole = lanes.zeros(), len(first) & -LANES
-    for at in range(0, whole, LANES):
-        sums = lanes.add_product(sums, lanes.load(first, at), lanes.load(second, at))
-    total = lanes.total(sums)
-    for i in range(np.uint64(whole), np.uint64(len(first))):
         total += first[i] * second[i]
     return total
 
@@ -169,4 +162,16 @@ def predict_pair(roots: Floats, thetas: Floats, x: Floats, block: int) -> tuple[
         variance = lanes.add_product(lanes.add_product(variance, a, a), b, b)
         variance = lanes.add_product(lanes.add_product(variance, c, c), d, d)
         at = fourth + i + 4
+    return mean, variance
+
+
+@inline
+def predict_one(root: Floats, theta: Floats, x: Floats) -> tuple[float, float]:
+    """The same of one model, rounded as `predict_pair` would in double precision."""
+    at, mean, variance = np.uint64(0), 0.0, 0.0
+    for i in range(len(x)):
+        mean, row = lanes.add_product(mean, theta[i], x[i]), 0.0
+        for j in range(np.uint64(i + 1)):
+            row = lanes.add_product(row, root[at + j], x[j])
+        at, variance = at + np.uint64(i + 1), lanes.add_product(variance, row, row)
     return mean, variance

@@ -14,8 +14,9 @@ from ope.numerics import lanes
 from ope.numerics.arrays import Floats, Mask
 from ope.numerics.compiled import inline
 from ope.numerics.lanes import LANES, PAIR
+from ope.numerics.products import quick_dot
 from ope.policies.linear.disjoint import Inputs, Models
-from ope.policies.linear.ridge import dot, predict_pair
+from ope.policies.linear.ridge import predict_pair
 from ope.policies.protocol import Decision
 
 
@@ -37,7 +38,7 @@ def new_screen(models: Models, ridge: float) -> Screen:
 
 @inline
 def widen(screen: Screen, theta: Floats) -> None:
-    screen.longest[0] = max(screen.longest[0], math.sqrt(dot(theta, theta)))
+    screen.longest[0] = max(screen.longest[0], math.sqrt(quick_dot(theta, theta)))
 
 
 @inline
