@@ -58,13 +58,10 @@ def _place(inputs: Inputs, context: Floats, x: Floats) -> float:
 def shortlist(
     screen: Screen, models: Models, alpha: float, decision: Decision, out: Floats
 ) -> bool:
-    """Share 1 among the actions on offer that may be the best. Return whether they surely are."""
+    """Share 1 among the actions that may be the best on offer, and say if they surely are."""
     x, indices = screen.x[: len(models.inputs.x)], screen.indices
-    length, available, size = (
-        _place(models.inputs, decision.context, x),
-        decision.available,
-        len(out),
-    )
+    available, size = decision.available, len(out)
+    length = _place(models.inputs, decision.context, x)
     highest = lowest = lanes.spread_pair(indices, -math.inf)
     for at in range(0, size, PAIR):
         block = at // PAIR
@@ -80,13 +77,15 @@ def shortlist(
     for at in range(0, size, PAIR):
         kept = _true(available, at) & ~lanes.below(lanes.load_pair(indices, at), least)
         count, tried = count + lanes.count(kept), tried | kept & _true(screen.tried, at)
-    share = lanes.spread(1.0 if count == 1 else 1 / count)
-    for at in range(0, size, PAIR):
-        kept = _true(available, at) & ~lanes.below(lanes.load_pair(indices, at), least)
         for half in (at, at + LANES):
-            shares = lanes.where(kept >> (half - at), share, lanes.zeros())
-            lanes.store_some(out, half, lanes.first(max(size - half, 0)), shares)
-    return count == 1 or not tried
+            marks = lanes.where(kept >> (half - at), lanes.spread(1.0), lanes.zeros())
+            lanes.store_some(out, half, lanes.first(max(size - half, 0)), marks)
+    if count == 1:
+        return True
+    share = 1 / count
+    for action in range(size):
+        out[action] *= share
+    return not tried
 
 
 @inline
