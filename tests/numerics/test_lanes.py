@@ -89,8 +89,8 @@ def test_expectations_follow_a_change_in_any_one_probability(size):
 
 
 def mixed(weight, available, out):
-    total, offered = exp3.on_offer(weight, available, out)
-    exp3.mix(out, available, 0.7 / total, 0.3 / offered)
+    total, offered = exp3.on_offer(weight, available)
+    exp3.mix(weight, available, 0.7 / total, 0.3 / offered, out)
 
 
 compiled_mixed = kernel(mixed)

@@ -23,34 +23,31 @@ class State(NamedTuple):
     gamma: float
 
 
-def on_offer(weight: Floats, available: Mask, out: Floats) -> tuple[float, int]:
-    """Write the weights of the actions on offer, and 0. Return their sum and number."""
-    out[:] = np.where(available, weight, 0.0)
-    return out.sum(), available.sum()
+def on_offer(weight: Floats, available: Mask) -> tuple[float, int]:
+    """The total weight of the actions on offer, and their number."""
+    return weight[available].sum(), available.sum()
 
 
-@in_lanes(on_offer, float, bool, float)
-def _on_offer(weight: Floats, available: Mask, out: Floats) -> tuple[float, int]:
+@in_lanes(on_offer, float, bool)
+def _on_offer(weight: Floats, available: Mask) -> tuple[float, int]:
     total, offered = lanes.zeros(), 0
-    for at in range(0, len(out), LANES):
-        some = lanes.first(len(out) - at)
-        offer = lanes.true_at(available, at, some)
-        own = lanes.load_some(weight, at, offer)
-        lanes.store_some(out, at, some, own)
-        total, offered = total + own, offered + lanes.count(offer)
+    for at in range(0, len(weight), LANES):
+        offer = lanes.true_at(available, at, lanes.first(len(weight) - at))
+        total, offered = total + lanes.load_some(weight, at, offer), offered + lanes.count(offer)
     return lanes.total(total), offered
 
 
-def mix(weight: Floats, available: Mask, scale: float, floor: float) -> None:
-    weight[:] = np.where(available, scale * weight + floor, 0.0)
+def mix(weight: Floats, available: Mask, scale: float, floor: float, out: Floats) -> None:
+    out[:] = np.where(available, scale * weight + floor, 0.0)
 
 
-@in_lanes(mix, float, bool)
-def _mix(weight: Floats, available: Mask, scale: float, floor: float) -> None:
+@in_lanes(mix, float, bool, float)
+def _mix(weight: Floats, available: Mask, scale: float, floor: float, out: Floats) -> None:
     for at in range(0, len(weight), LANES):
-        offer = lanes.true_at(available, at, lanes.first(len(weight) - at))
+        some = lanes.first(len(weight) - at)
+        offer = lanes.true_at(available, at, some)
         mixed = lanes.add_scaled(lanes.spread(floor), lanes.load_some(weight, at, offer), scale)
-        lanes.store_some(weight, at, offer, mixed)
+        lanes.store_some(out, at, some, lanes.where(offer, mixed, lanes.zeros()))
 
 
 @register("exp3")
@@ -79,17 +76,17 @@ class Exp3(Learner):
 
     @staticmethod
     def probabilities(state: State, decision: Decision, rng: Generator, out: Floats) -> None:
-        available = decision.available
-        total, offered = on_offer(state.weight, available, out)
+        weight, available = state.weight, decision.available
+        total, offered = on_offer(weight, available)
         if total < math.exp(-SPAN):  # every action on offer is far behind one that is not
             top = -math.inf
             for action in range(len(out)):
                 top = max(top, state.log_weight[action]) if available[action] else top
-            total = 0.0
+            weight, total = out, 0.0
             for action in range(len(out)):
                 out[action] = math.exp(state.log_weight[action] - top) if available[action] else 0.0
                 total += out[action]
-        mix(out, available, (1.0 - state.gamma) / total, state.gamma / offered)
+        mix(weight, available, (1.0 - state.gamma) / total, state.gamma / offered, out)
 
     @staticmethod
     def update(state: State, feedback: Feedback) -> None:
