@@ -1,13 +1,12 @@
 """Replay speed: against other tools, on two threads, and for every policy.
 
     pip install ".[bench]"
-    python benchmarks/speed.py [peers] [threads] [policies] [reading] [start]
+    python benchmarks/speed.py [peers] [threads] [policies] [reading] [fixed]
 
 Run it on an idle machine. It exits 1 if a target is missed.
 """
 
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,6 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet
 
@@ -76,7 +76,7 @@ def peers() -> Iterator[bool]:
             f"| `{policy}` | {listed} | {rate / 1e6:.3g}M | {ratio:.0f}× "
             f"| {wall / default.wall:.0f}× |"
         )
-        yield ratio >= 100 and rate >= (1e6 if policy == "linucb" else 8e6)
+        yield ratio >= (400 if "ucb" in policy else 200)
 
 
 def threads() -> Iterator[bool]:
@@ -115,18 +115,15 @@ def reading() -> Iterator[bool]:
     yield ours.cpu <= 3 * arrow.cpu
 
 
-def start() -> Iterator[bool]:
-    def command(*words: Any) -> Callable[[], Any]:
-        line = [sys.executable, "-m", "ope_cli", *words]
-        return partial(subprocess.run, line, check=True, capture_output=True)
-
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "log.parquet")
-        frame().head(10_000).write_parquet(path)
-        helped, ran = timed(command("--help"), command("evaluate", path))
-    print(f"`ope --help` takes {helped.wall:.2f} s, and 10,000 rows {ran.wall:.1f} s.")
-    yield ran.wall <= 3
+def fixed() -> Iterator[bool]:
+    choices = np.random.default_rng(0).integers(10, size=(250, 10_000))
+    log = frame().head(10_000).with_columns(**{f"to{i}": each for i, each in enumerate(choices)})
+    policies = [f"column:action=to{i}" for i in range(250)]
+    call = partial(ope.evaluate, log, features="x*", jobs=1)
+    few, many = (x.cpu for x in timed(partial(call, policies[:25]), partial(call, policies)))
+    print(f"25 fixed policies take {few:.2f} CPU s, and 250 take {many:.2f}: {many / few:.1f}×.")
+    yield many <= 12 * few
 
 
 if __name__ == "__main__":
-    sys.exit(run_sections(peers, threads, policies, reading, start))
+    sys.exit(run_sections(peers, threads, policies, reading, fixed))

@@ -1,15 +1,13 @@
-"""Time that is not spent replaying: start-up, pairs of policies, and calls into Python.
+"""Speed beside the release of commit 445ea1f, taking turns with it in this environment.
 
     git worktree add ../released 445ea1f
-    OPE_RELEASED=../released python benchmarks/overheads.py [start] [fixed] [python]
+    OPE_RELEASED=../released python benchmarks/against_release.py [start] [replay] [wide] [python]
 
-`start` and `python` take turns with that checkout, in this environment. It exits 1 if a target
-is missed.
+Run it on an idle machine. It exits 1 if a target is missed.
 """
 
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,11 +20,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-import ope
 import ope_datasets
 from targets import run_sections
 
 ROWS, ACTIONS = 10_000, 10
+SLOWEST = "gp-ucb", "linucb-hybrid"
 HERE = Path(__file__).resolve().parents[1]
 
 # Prints the CPU seconds of a second run. The learner is light, so that the loop's cost shows.
@@ -58,10 +56,23 @@ ope.evaluate(log, [Greedy], jobs=1, **exact)
 print(time.process_time() - begun)
 """
 
+# The same of a built-in learner. Each replays exactly, as the release did by default.
+BUILT_IN = """
+import sys, time
+import polars as pl, ope
 
-def frame() -> pl.DataFrame:
+log, policies = pl.read_parquet(sys.argv[1]), sys.argv[2:]
+exact = {"horizon": "exact"} if hasattr(ope, "learn") else {}
+ope.evaluate(log.head(100_000), policies, jobs=1, **exact)
+begun = time.process_time()
+ope.evaluate(log, policies, jobs=1, **exact)
+print(time.process_time() - begun)
+"""
+
+
+def frame(rows: int = ROWS) -> pl.DataFrame:
     """A uniform logger and 16 features."""
-    log = ope_datasets.generate(ope_datasets.Logistic(ACTIONS, 16), ROWS)
+    log = ope_datasets.generate(ope_datasets.Logistic(ACTIONS, 16), rows)
     return log.with_columns(pl.col("action").cast(pl.Int64))
 
 
@@ -85,13 +96,23 @@ def run(checkout: Path, *words: Any) -> str:
     return subprocess.run(line, env=environment, check=True, capture_output=True, text=True).stdout
 
 
-def start() -> Iterator[bool]:
-    def command(checkout: Path, *words: Any) -> tuple[float, float]:
-        cpu, wall = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-        run(checkout, "-m", "ope_cli", "evaluate", *words)
-        spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu
-        return spent, time.perf_counter() - wall
+def command(checkout: Path, *words: Any) -> tuple[float, float]:
+    cpu, wall = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
+    run(checkout, "-m", "ope_cli", "evaluate", *words)
+    spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu
+    return spent, time.perf_counter() - wall
 
+
+def in_process(script: str, *words: Any) -> Any:
+    """The seconds that it prints under the release, and now."""
+
+    def seconds(checkout: Path) -> float:
+        return float(run(checkout, "-c", script, *words))
+
+    return np.array(in_turns(partial(seconds, released()), partial(seconds, HERE), repeats=3))
+
+
+def start() -> Iterator[bool]:
     with tempfile.TemporaryDirectory() as folder:
         frame().write_parquet(path := Path(folder, "log.parquet"))
         cases = (), ("-p", "uniform", "-e", "snips"), ("--horizon", "exact")
@@ -110,18 +131,31 @@ def start() -> Iterator[bool]:
     yield times[1][0] / old[0] <= 1.5 / 3.9
 
 
-def fixed() -> Iterator[bool]:
-    choices = np.random.default_rng(0).integers(ACTIONS, size=(250, ROWS))
-    log = frame().with_columns(**{f"choice{i}": each for i, each in enumerate(choices)})
+def replay() -> Iterator[bool]:
+    print("| Policy | Released, million rows × replicates per CPU s | Now | Ratio |")
+    print("|---|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for policy in ("epsilon-greedy", "exp3", "ucb1", "linucb", *SLOWEST):
+            rows = 200_000 if policy in SLOWEST else 1_000_000
+            frame(rows).write_parquet(path := Path(folder, "log.parquet"))
+            old, new = rows * 16 / 1e6 / in_process(BUILT_IN, path, policy)
+            print(f"| `{policy}` | {old:.3g} | {new:.3g} | {new / old:.2f}× |", flush=True)
+            yield policy not in SLOWEST or new / old >= 0.6 / 0.21
 
-    def seconds(count: int) -> float:
-        policies, begun = [f"column:action=choice{i}" for i in range(count)], time.process_time()
-        ope.evaluate(log, policies, features="x*", jobs=1)
-        return time.process_time() - begun
 
-    few, many = in_turns(partial(seconds, 25), partial(seconds, 250), repeats=3)
-    print(f"25 fixed policies take {few:.2f} CPU s, and 250 take {many:.2f}: {many / few:.1f}×.")
-    yield many <= 12 * few
+def wide() -> Iterator[bool]:
+    """The default policies on a million rows, with 1,000 actions and 4 features."""
+    world, exact = "logistic:actions=1000,features=4", ("--horizon", "exact")
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (20_000, 1_000_000):  # the first compiles
+            path = Path(folder, f"{rows}.parquet")
+            run(HERE, "-m", "ope_cli", "generate", world, "-n", str(rows), "--timed", "-o", path)
+            old = command(released(), path, "--features", "x*")
+            new = command(HERE, path, "--features", "x*", *exact)
+    print("| | CPU s | Wall s |\n|---|--:|--:|")
+    for name, (cpu, wall) in (("Released", old), ("Now", new)):
+        print(f"| {name} | {cpu:.0f} | {wall:.0f} |")
+    yield new[0] / old[0] <= 100 / 489
 
 
 def python() -> Iterator[bool]:
@@ -129,13 +163,10 @@ def python() -> Iterator[bool]:
     with tempfile.TemporaryDirectory() as folder:
         frame().write_parquet(path := Path(folder, "log.parquet"))
         for contextual in (False, True):
-            words = "-c", LEARNER, path, str(contextual)
-            turns = (released(), *words, "released"), (HERE, *words, "now")
-            samples = [[float(run(*each)) for each in turns] for _ in range(3)]
-            old, new = map(statistics.median, zip(*samples, strict=True))
+            old, new = in_process(LEARNER, path, str(contextual))
             print(f"| `contextual = {contextual}` | {old:.2f} | {new:.2f} | {new / old:.2f}× |")
             yield new <= old / 4
 
 
 if __name__ == "__main__":
-    sys.exit(run_sections(start, fixed, python))
+    sys.exit(run_sections(start, replay, wide, python))
