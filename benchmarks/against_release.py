@@ -49,7 +49,7 @@ class Greedy:
         self.means[action] += (feedback.reward - self.means[action]) / self.plays[action]
 
 log = pl.read_parquet(sys.argv[1])
-exact = {"horizon": "exact"} if sys.argv[3] == "now" else {}  # the released default
+exact = {"horizon": "exact"} if hasattr(ope, "learn") else {}  # the released default
 ope.evaluate(log.head(1000), [Greedy], jobs=1, **exact)
 begun = time.process_time()
 ope.evaluate(log, [Greedy], jobs=1, **exact)
