@@ -65,6 +65,7 @@ class Table:
         self.rows, self.parts = self.starts[-1], len(self._stored)
         self.duplicates = source.rows - self.rows - self.dropped.counts.total()
         self._refuse_total()
+        self._keep_groups()
 
         met = self._first_seen("action", self._columns.actions)
         if options.available is not None:
@@ -177,6 +178,16 @@ class Table:
             room -= rows.estimated_size()
             self._stored.append(rows if room >= 0 else _written(rows, scratch))
 
+    def _keep_groups(self) -> None:
+        """Where rows are in memory, as every pass would hash them again."""
+        for part, rows in enumerate(self._stored):
+            if isinstance(rows, pl.DataFrame) and "group" not in rows:
+                row = self._row_at(self.starts[part] + _EVERY_ROW[: len(rows)])
+                self._stored[part] = rows.with_columns(group=spread(row, self.seed, GROUPS))
+
+    def _row_at(self, positions: Counts) -> Counts:
+        return self.rows - 1 - positions if self.ranges.newest_first else positions
+
     def _validated(self, part: int, dropped: Dropped | None) -> pl.DataFrame:
         rows, raw = self._checked(part, dropped)
         if not self.factors:
@@ -259,7 +270,7 @@ class Table:
         columns = {column.name: column for column in rows if column.name != "offset"}
         lists = columns.pop("available", None)
         arrays = {name: column.to_numpy() for name, column in columns.items()}
-        row = self.rows - 1 - positions if self.ranges.newest_first else positions
+        row = self._row_at(positions)
         arrays["action"] = take_codes(self._action_index, arrays["action"])
         if self.axis:
             arrays["action"] = self.axis.bin_of(arrays["amount"])
