@@ -9,7 +9,7 @@ import numpy as np
 from ope.inference.summing import columns_of
 from ope.numerics.arrays import Floats
 from ope.numerics.compiled import bare_kernel
-from ope.numerics.lanes import AHEAD, add_at, prefetch
+from ope.numerics.scattered import AHEAD, add_at, prefetch
 from ope.replay.rows import Rows
 from ope.replay.trace import Trace
 

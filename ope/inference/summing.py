@@ -15,7 +15,7 @@ from ope.estimators import ESTIMATORS
 from ope.estimators.terms import Estimator, Records, Terms
 from ope.numerics.arrays import Floats
 from ope.numerics.compiled import bare_kernel, inline
-from ope.numerics.lanes import AHEAD, add_at, prefetch
+from ope.numerics.scattered import AHEAD, add_at, prefetch
 from ope.replay.rows import Rows
 from ope.replay.trace import Trace
 

@@ -1,4 +1,4 @@
-"""Eight floats that move and multiply as one, and a prefetch hint.
+"""Eight floats that move and multiply as one.
 
 The compiler does not vectorise loops as short as a bandit's actions. These map onto whatever
 vector width the processor has. They do not check bounds, and the vectors exist only in
@@ -16,10 +16,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 8
 PAIR = 2 * LANES  # a wide vector, of floats or of singles
-NARROW = 4  # for light work, as eight at once lowers the clock of some processors
-AHEAD = 24  # rows that are visited in random order are fetched this many visits early
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INT = ir.IntType(32)
+INT = ir.IntType(32)
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
 
 
@@ -43,7 +41,7 @@ class _LanesModel(models.PrimitiveModel):
 _lanes = _Lanes(types.float64, LANES)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
 
@@ -54,8 +52,8 @@ def _add_product(builder: Any, total: Any, first: Any, second: Any) -> Any:
 
 
 def _spread(builder: Any, value: Any, size: int) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, size)(None), value, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, size)(None))
+    first = builder.insert_element(ir.VectorType(value.type, size)(None), value, INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT, size)(None))
 
 
 def _flags(builder: Any, chosen: Any, size: int = LANES) -> Any:
@@ -80,9 +78,9 @@ def _fold(builder: Any, lanes: Any, join: Callable[..., Any]) -> Any:
     """Half with half, in the same order on every processor."""
     half = size = lanes.type.count
     while half := half // 2:
-        swapped = ir.VectorType(_INT, size)([lane ^ half for lane in range(size)])
+        swapped = ir.VectorType(INT, size)([lane ^ half for lane in range(size)])
         lanes = join(builder, lanes, builder.shuffle_vector(lanes, lanes, swapped))
-    return builder.extract_element(lanes, _INT(0))
+    return builder.extract_element(lanes, INT(0))
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
@@ -102,7 +100,7 @@ _define(operator.truediv, "fdiv")
 
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     vector = signature.return_type.vector
-    address = _address(context, builder, signature, args, vector)
+    address = address_of(context, builder, signature, args, vector)
     return builder.load(address, align=4, typ=vector)
 
 
@@ -121,7 +119,7 @@ def load_pair(typing: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, lanes.vector), align=4)
+        builder.store(args[2], address_of(context, builder, signature, args, lanes.vector), align=4)
 
     return types.void(array, types.intp, lanes), emit
 
@@ -130,7 +128,7 @@ def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
 def store_singles(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         singles = builder.fptrunc(args[2], ir.VectorType(ir.FloatType(), LANES))
-        builder.store(singles, _address(context, builder, signature, args, singles.type), align=4)
+        builder.store(singles, address_of(context, builder, signature, args, singles.type), align=4)
 
     return types.void(array, types.intp, _lanes), emit
 
@@ -264,8 +262,8 @@ def true_at(typing: Any, mask: Any, offset: Any, chosen: Any) -> Any:
     """Those of the chosen lanes in which an array of booleans is true. No others are read."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, none = _address(context, builder, signature, args, _BYTES), _BYTES(None)
-        given = address, _INT(1), _flags(builder, args[2]), none
+        address, none = address_of(context, builder, signature, args, _BYTES), _BYTES(None)
+        given = address, INT(1), _flags(builder, args[2]), none
         found = _call(builder, "llvm.masked.load.v8i8.p0", _BYTES, *given)
         return _chosen(builder, builder.icmp_unsigned("!=", found, none))
 
@@ -277,8 +275,8 @@ def load_some(typing: Any, array: Any, offset: Any, chosen: Any) -> Any:
     """The chosen lanes, and 0 in the others, which may lie past the array's end."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, _VECTOR)
-        given = address, _INT(8), _flags(builder, args[2]), _VECTOR(None)
+        address = address_of(context, builder, signature, args, _VECTOR)
+        given = address, INT(8), _flags(builder, args[2]), _VECTOR(None)
         return _call(builder, "llvm.masked.load.v8f64.p0", _VECTOR, *given)
 
     return _lanes(array, types.intp, types.intp), emit
@@ -287,47 +285,8 @@ def load_some(typing: Any, array: Any, offset: Any, chosen: Any) -> Any:
 @intrinsic
 def store_some(typing: Any, array: Any, offset: Any, chosen: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args, _VECTOR)
-        given = args[3], address, _INT(8), _flags(builder, args[2])
+        address = address_of(context, builder, signature, args, _VECTOR)
+        given = args[3], address, INT(8), _flags(builder, args[2])
         _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), *given)
 
     return types.void(array, types.intp, types.intp, _lanes), emit
-
-
-@intrinsic
-def add_at(typing: Any, array: Any, offset: Any, values: Any, factor: Any) -> Any:
-    """Add a tuple of floats, each times the factor, to those at a flat offset."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        floats = [builder.fmul(x, args[3]) for x in cgutils.unpack_tuple(builder, args[2])]
-        for start in range(0, len(floats), NARROW):
-            part = floats[start : start + NARROW]
-            kind = ir.VectorType(ir.DoubleType(), len(part))
-            vector = ir.Constant(kind, None)
-            for lane, value in enumerate(part):
-                vector = builder.insert_element(vector, value, _INT(lane))
-            at = builder.add(args[1], args[1].type(start))
-            address = _address(context, builder, signature, (args[0], at), kind)
-            total = builder.fadd(builder.load(address, align=8, typ=kind), vector)
-            builder.store(total, address, align=8)
-
-    floats = types.UniTuple(types.float64, len(values))
-    return types.void(array, types.intp, floats, types.float64), emit
-
-
-def prefetch(array: Any, offset: int) -> None:
-    """Ask for the memory at a flat offset ahead of its use. Plain Python does nothing."""
-
-
-@type_callable(prefetch)
-def _type_prefetch(typing: Any) -> Any:
-    return lambda array, offset: types.void
-
-
-@lower_builtin(prefetch, types.Array, types.Integer)
-def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    address = _address(context, builder, signature, args, ir.IntType(8))
-    kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
-    return context.get_dummy_value()

@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from ope.numerics.arrays import Codes, Counts, Floats, Mask
 from ope.numerics.compiled import inline
-from ope.numerics.lanes import AHEAD, prefetch
 from ope.numerics.products import quick_dot
+from ope.numerics.scattered import AHEAD, prefetch
 from ope.policies.checks import TOLERANCE
 from ope.policies.protocol import Decision, Feedback
 from ope.replay import environment as stand_in
