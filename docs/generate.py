@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import inspect
 
 from ope.policies.saved.content import Content
-from ope.report import fields
+from ope.report import fields, policy_fields
 from ope.report.fields import Record
 from ope.settings.run import Settings
 from ope_cli.main import _command
@@ -202,11 +202,13 @@ def record_sections(record: Record, path: str, titles: dict[Record, str]) -> Ite
 def policy_sections() -> Iterator[str]:
     """Raises where the described fields are not those of the classes."""
     structs: dict[str, Any] = {"Content": inspect.type_info(Content)}
-    for name, meanings in fields.POLICY_FILE.items():
+    for name, meanings in policy_fields.POLICY_FILE.items():
         struct = structs[name]
         types = {each.encode_name: type_words(each.type, structs) for each in struct.fields}
         if odd := set(types) ^ set(" ".join(meanings).split()):
-            raise ValueError(f"Describe just the fields of {name} in {fields.__name__}: {odd}")
+            raise ValueError(
+                f"Describe just the fields of {name} in {policy_fields.__name__}: {odd}"
+            )
         rows = [["`kind`", "text", f"`{struct.tag}`"]] if getattr(struct, "tag", None) else []
         for key, meaning in meanings.items():
             words = dict.fromkeys(types[each] for each in key.split())
@@ -214,12 +216,12 @@ def policy_sections() -> Iterator[str]:
         if name != "Content":
             yield f"### Policy file: {name}"
         yield table(["Field", "Type", "Meaning"], rows)
-    if lacking := set(structs) - set(fields.POLICY_FILE):
-        raise ValueError(f"Describe {lacking} in {fields.__name__}")
+    if lacking := set(structs) - set(policy_fields.POLICY_FILE):
+        raise ValueError(f"Describe {lacking} in {policy_fields.__name__}")
 
 
 def json_page() -> Iterator[str]:
-    yield from ("# JSON", NOTICE.format("ope/report/fields.py"), JSON)
+    yield from ("# JSON", NOTICE.format("ope/report/fields.py and policy_fields.py"), JSON)
     yield f"Documents: {', '.join(map(link, [*DOCUMENTS, 'The policy file']))}."
     titles: dict[Record, str] = {}
     for title, (record, source) in DOCUMENTS.items():

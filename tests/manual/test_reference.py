@@ -13,7 +13,7 @@ import pytest
 import ope
 import ope_datasets
 from ope.inspection import inspect_log
-from ope.report import fields, tables
+from ope.report import fields, policy_fields, tables
 from ope.report.fields import Record
 from ope_cli.main import _command
 
@@ -114,6 +114,6 @@ def test_the_described_fields_are_those_of_real_documents(documents):
 
 
 def test_a_policy_file_field_without_a_meaning_stops_the_generator(monkeypatch):
-    monkeypatch.setitem(fields.POLICY_FILE, "Leaf", {"gone": "no longer a field"})
+    monkeypatch.setitem(policy_fields.POLICY_FILE, "Leaf", {"gone": "no longer a field"})
     with pytest.raises(ValueError, match=r"Leaf.*values"):
         runpy.run_path(str(GENERATOR))["pages"]()
