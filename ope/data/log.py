@@ -188,7 +188,7 @@ class Log:
 
     def at(self, rows: Counts, columns: Sequence[str]) -> Batch:
         """The rows that have these values of `Batch.row`."""
-        positions = np.sort(self._table.rows - 1 - rows if self.newest_first else rows)
+        positions = np.sort(self._table.flipped(rows))
         return in_row_order(list(self._batches(False, columns, None, positions)))
 
     def origins(self) -> tuple[Counts, int]:
@@ -222,8 +222,8 @@ class Log:
 
     def refusal_at(self, position: int, column: str, problem: str) -> LogError:
         """The same of the valid row that has this many before it in the file."""
-        row = self._table.rows - 1 - position if self.newest_first else position
-        return self.refusal(self.at(np.array([row]), []), column, 0, problem)
+        row = self._table.flipped(np.array([position]))
+        return self.refusal(self.at(row, []), column, 0, problem)
 
     def require_propensity(self) -> None:
         if self.axis and not self.has_propensity:

@@ -20,12 +20,13 @@ from ope.data.outcomes import OutcomeRange, read_outcomes
 from ope.data.ranges import Ranges
 from ope.data.scanning import select
 from ope.data.segments import Runs, Segments
+from ope.data.spill import read_part, write_part
 from ope.data.treated import Treated
 from ope.data.validation import FOOTER, Dropped, valid_rows
 from ope.data.values import cells, flatten
 from ope.errors import LogError
 from ope.io.failures import excerpt
-from ope.io.scratch import Scratch, writing
+from ope.io.scratch import Scratch
 from ope.io.source import Source, changed
 from ope.numerics.arrays import Codes, Counts
 from ope.numerics.compiled import take_codes
@@ -141,6 +142,10 @@ class Table:
             for at, frame in self._source_rows(plan, index, offsets, step):
                 yield self._batch(rows.slice(at.start, len(frame)), start + wanted[at], frame)
 
+    def flipped(self, places: Counts) -> Counts:
+        """Positions as values of `Batch.row`, or the reverse. They differ if newest is first."""
+        return self.rows - 1 - places if self.ranges.newest_first else places
+
     def origins(self) -> tuple[Counts, int]:
         """For each `Batch.row`, its index among the rows that the user gave; and their number."""
         origins, given = self.source.origins()
@@ -155,8 +160,7 @@ class Table:
 
     def refusal(self, batch: Batch, column: str, index: int, problem: str) -> LogError:
         """Of a cell in one of the batch's rows, with the place where a user finds it."""
-        row = int(batch.row[index])
-        position = self.rows - 1 - row if self.ranges.newest_first else row
+        position = int(self.flipped(batch.row)[index])
         part = int(np.searchsorted(self.starts, position, side="right")) - 1
         rows, offset = self._part(part), position - self.starts[part]
         offset = rows["offset"][offset] if "offset" in rows else offset
@@ -176,17 +180,14 @@ class Table:
                 self.outcomes = list(map(OutcomeRange.extended, self.outcomes, values))
             self.starts.append(self.starts[-1] + len(rows))
             room -= rows.estimated_size()
-            self._stored.append(rows if room >= 0 else _written(rows, scratch))
+            self._stored.append(rows if room >= 0 else write_part(rows, scratch))
 
     def _keep_groups(self) -> None:
         """Where rows are in memory, as every pass would hash them again."""
         for part, rows in enumerate(self._stored):
             if isinstance(rows, pl.DataFrame) and "group" not in rows:
-                row = self._row_at(self.starts[part] + _EVERY_ROW[: len(rows)])
+                row = self.flipped(self.starts[part] + _EVERY_ROW[: len(rows)])
                 self._stored[part] = rows.with_columns(group=spread(row, self.seed, GROUPS))
-
-    def _row_at(self, positions: Counts) -> Counts:
-        return self.rows - 1 - positions if self.ranges.newest_first else positions
 
     def _validated(self, part: int, dropped: Dropped | None) -> pl.DataFrame:
         rows, raw = self._checked(part, dropped)
@@ -242,7 +243,7 @@ class Table:
     def _part(self, part: int) -> pl.DataFrame:
         if self._stored:
             stored = self._stored[part]
-            return _read(stored) if isinstance(stored, Path) else stored
+            return read_part(stored) if isinstance(stored, Path) else stored
         rows = self._validated(part, Dropped(first=self.dropped.first))
         if len(rows) != self.starts[part + 1] - self.starts[part]:
             raise changed(self.source.name)
@@ -270,7 +271,7 @@ class Table:
         columns = {column.name: column for column in rows if column.name != "offset"}
         lists = columns.pop("available", None)
         arrays = {name: column.to_numpy() for name, column in columns.items()}
-        row = self._row_at(positions)
+        row = self.flipped(positions)
         arrays["action"] = take_codes(self._action_index, arrays["action"])
         if self.axis:
             arrays["action"] = self.axis.bin_of(arrays["amount"])
@@ -333,21 +334,3 @@ def _in_order(labels: dict[str, int], used: list[int]) -> tuple[tuple[str, ...],
     index = np.full(len(labels) + 1, -1, np.int32)
     index[[labels[name] for name in names]] = np.arange(len(names))
     return names, index
-
-
-def _written(rows: pl.DataFrame, scratch: Scratch) -> Path:
-    """As an Arrow file, since every pass reads it and Parquet takes three times as long."""
-    import pyarrow as pa  # 25 MB, which a frame in memory can do without
-
-    path = scratch.path(".arrow")
-    arrow = rows.to_arrow()
-    with writing(), pa.ipc.new_file(str(path), arrow.schema) as file:
-        file.write_table(arrow)
-    return path
-
-
-def _read(path: Path) -> pl.DataFrame:
-    import pyarrow as pa
-
-    with pa.OSFile(str(path)) as file:
-        return pl.DataFrame(pl.from_arrow(pa.ipc.open_file(file).read_all(), rechunk=False))
